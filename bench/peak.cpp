@@ -1,6 +1,5 @@
 #include "bench/peak.h"
 
-#include "kernels/cpu/split.h"
 #include "tapegrad/core/threads.h"
 #include "tapegrad/kernels/copy.h"
 
@@ -40,7 +39,7 @@ HWY_EXPORT(spin);
 double spin_arithmetic() {
   std::vector<float> results(num_threads(), 0.5F);
   std::vector<double> operations(num_threads());
-  kernels::for_parts(num_threads(), [&](int64_t thread) {
+  for_tasks(num_threads(), num_threads(), [&](int64_t /*task*/, int64_t thread) {
     operations[thread] = HWY_DYNAMIC_DISPATCH(spin)(&results[thread]);
   });
   return operations[0] * num_threads();

@@ -3,8 +3,10 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <exception>
+#include <vector>
 
 #ifdef __SSE__
 #include <xmmintrin.h>
@@ -20,6 +22,7 @@ namespace {
 constexpr int max_threads = 1024;
 // Below this many operations, waking a thread costs more than it saves.
 constexpr double work_per_thread = 16384;
+constexpr double tasks_per_thread = 16;
 
 thread_local int chosen_threads = 0;
 
@@ -52,6 +55,19 @@ class FlushSubnormals {
   uint64_t before_ = read();
 };
 
+/// One thread's tasks. It takes them from the front, and so meets the data that the last kernel
+/// left in its cache. Threads that have run out take them from the end.
+struct alignas(64) Queue {
+  bool claim() { return left > 0 && left-- > 0; }
+
+  std::atomic<int64_t> left;
+  std::atomic<int64_t> end;
+};
+
+double worth_of(int64_t count, int64_t cost) {
+  return static_cast<double>(count) * static_cast<double>(cost) / work_per_thread;
+}
+
 }  // namespace
 
 int available_cores() {
@@ -71,32 +87,61 @@ void set_num_threads(int count) {
 }
 
 int worthwhile_threads(int64_t count, int64_t cost) {
-  const double worth = static_cast<double>(count) * static_cast<double>(cost) / work_per_thread;
+  const double worth = worth_of(count, cost);
   if (worth < 2 || omp_in_parallel() != 0) return 1;
   return static_cast<int>(std::min({worth, static_cast<double>(count), 1.0 * num_threads()}));
 }
 
-void parallel_for(int64_t count, int64_t cost, RangeFunction body) {
-  if (count <= 0) return;
-  const int parts = worthwhile_threads(count, cost);
-  if (parts == 1) {
+int64_t worthwhile_tasks(int64_t count, int64_t cost) {
+  const int threads = worthwhile_threads(count, cost);
+  if (threads == 1) return 1;
+  const double each = std::clamp(worth_of(count, cost) / (2 * threads), 1.0, tasks_per_thread);
+  return std::min(count, threads * static_cast<int64_t>(each));
+}
+
+void for_tasks(int64_t count, int threads, LoopBody body) {
+  if (threads == 1 || count <= 1) {
     const FlushSubnormals flush;
-    body(0, count);
+    for (int64_t task = 0; task < count; ++task) body(task, 0);
     return;
+  }
+  std::vector<Queue> queues(threads);
+  for (int thread = 0; thread < threads; ++thread) {
+    queues[thread].end = share(count, threads, thread + 1);
+    queues[thread].left = queues[thread].end - share(count, threads, thread);
   }
   // The team keeps one size, because OpenMP ends and restarts threads whenever that changes.
   std::exception_ptr failure;
 #pragma omp parallel for num_threads(num_threads()) schedule(static, 1)
-  for (int part = 0; part < parts; ++part) {
+  for (int thread = 0; thread < threads; ++thread) {
     const FlushSubnormals flush;
     try {
-      body(share(count, parts, part), share(count, parts, part + 1));
+      for (int64_t task = share(count, threads, thread); queues[thread].claim(); ++task) {
+        body(task, thread);
+      }
+      for (int i = 1; i < threads && count > threads; ++i) {
+        Queue& other = queues[(thread + i) % threads];
+        while (other.claim()) body(--other.end, thread);
+      }
     } catch (...) {
 #pragma omp critical(tapegrad_failure)
       failure = std::current_exception();
     }
   }
   if (failure) std::rethrow_exception(failure);
+}
+
+void parallel_for(int64_t count, int64_t cost, LoopBody body) {
+  if (count <= 0) return;
+  const int64_t tasks = worthwhile_tasks(count, cost);
+  if (tasks == 1) {
+    const FlushSubnormals flush;
+    body(0, count);
+    return;
+  }
+  for_tasks(tasks, worthwhile_threads(count, cost), [&](int64_t task, int64_t /*thread*/) {
+    body(share(count, tasks, task), share(count, tasks, task + 1));
+  });
 }
 
 }  // namespace tapegrad

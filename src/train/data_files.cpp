@@ -1,7 +1,6 @@
 #include "tapegrad/train/data_files.h"
 
 #include <algorithm>
-#include <atomic>
 
 #include "core/check.h"
 #include "core/parallel.h"
@@ -16,13 +15,10 @@ namespace {
 
 const char* noun(Media media) { return media == Media::images ? "images" : "clips"; }
 
-/// Files differ in cost, so each thread takes the next one as it becomes free.
 void for_each_file(int64_t count, const std::function<void(int64_t)>& visit) {
   constexpr int64_t cost = 100'000;
-  std::atomic<int64_t> next = 0;
-  parallel_for(count, cost, [&](int64_t /*begin*/, int64_t /*end*/) {
-    for (int64_t i = next++; i < count; i = next++) visit(i);
-  });
+  for_tasks(count, worthwhile_threads(count, cost),
+            [&](int64_t i, int64_t /*thread*/) { visit(i); });
 }
 
 /// Headers are often alike, so this takes the middle of the file.

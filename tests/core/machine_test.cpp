@@ -1,6 +1,7 @@
 #include "core/machine.h"
 
 #include <atomic>
+#include <chrono>
 #include <thread>
 #include <vector>
 
@@ -69,8 +70,24 @@ TEST_F(Threads, VisitEachItemOnce) {
       for (int64_t i = begin; i < end; ++i) ++visits[i];
     });
     EXPECT_EQ(visits, std::vector<int>(count, 1));
-    EXPECT_EQ(parts, std::min(count, 3));
+    EXPECT_EQ(parts, std::min(count, 3 * 16));
   }
+}
+
+TEST_F(Threads, TakeOverTheTasksOfOneThatIsHeldUp) {
+  constexpr int count = 30;
+  std::vector<int64_t> takers(count, -1);
+  std::atomic<int> done = 0;
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(60);
+  for_tasks(count, 3, [&](int64_t task, int64_t thread) {
+    while (task == 0 && done < count - 1 && std::chrono::steady_clock::now() < deadline) {
+      std::this_thread::yield();
+    }
+    takers[task] = thread;
+    ++done;
+  });
+  EXPECT_EQ(done, count);
+  for (int task = 1; task < count / 3; ++task) EXPECT_GT(takers[task], 0);
 }
 
 TEST_F(Threads, AreNotWokenForSmallOrNestedWork) {

@@ -29,6 +29,10 @@ std::vector<Case> cases() {
       {"Winograd2dSeveralBlocks", {1, 16, 45, 44}, {16, 16, 3, 3}},
       {"Winograd2dDilated", {1, 32, 17, 22}, {32, 32, 3, 3}, {.padding = 2, .dilation = {2, 3}}},
       {"Winograd2dSharedChannels", {1, 64, 8, 8}, {72, 64, 3, 3}, {.padding = 1}},
+      {"Winograd2dFewTiles", {3, 70, 4, 7}, {75, 70, 3, 3}, {.padding = 1}},
+      {"Winograd2dManyTasks", {5, 16, 62, 60}, {24, 16, 3, 3}, {.padding = 1}},
+      {"Winograd1dFewTiles", {1, 80, 100}, {72, 80, 7}, {.padding = 3}},
+      {"PointwiseManyTasks", {3, 20, 50, 41}, {28, 20, 1, 1}},
       {"Winograd1dDilated", {2, 64, 75}, {80, 64, 3}, {.padding = 8, .dilation = 8}},
       {"Winograd1dOnePiece", {1, 64, 150}, {64, 64, 4}, {.padding = 1}},
       {"Winograd1dPartialPiece", {1, 48, 170}, {48, 48, 7}, {.padding = 9, .dilation = 3}},
@@ -68,7 +72,7 @@ TEST_P(ConvAlgorithm, MatchesPortable) {
   }();
   for (const std::string& instruction_set : kernels::instruction_sets()) {
     kernels::use_instruction_set(instruction_set);
-    for (const int threads : {1, 4}) {
+    for (const int threads : {1, 4, 16}) {
       SCOPED_TRACE(instruction_set + ", threads: " + std::to_string(threads));
       set_num_threads(threads);
       const std::vector<Tensor> got = outcome(GetParam());
@@ -76,6 +80,15 @@ TEST_P(ConvAlgorithm, MatchesPortable) {
         EXPECT_VALUES(got[i], expected[i], 3e-5 * amax(expected[i].abs()).item());
       }
     }
+  }
+}
+
+TEST_P(ConvAlgorithm, GivesTheSameBitsWhicheverThreadTakesATask) {
+  set_num_threads(4);
+  const std::vector<Tensor> first = outcome(GetParam());
+  for (int run = 0; run < 3; ++run) {
+    const std::vector<Tensor> again = outcome(GetParam());
+    for (size_t i = 0; i < first.size(); ++i) EXPECT_VALUES(again[i], first[i], 0);
   }
 }
 

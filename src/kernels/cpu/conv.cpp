@@ -53,7 +53,7 @@ void put_bias(const Array& bias, const Gradient& y) {
 
 void convolve(const Array& x, const Array& filters, const Array& bias, const Window& window,
               const Gradient& y) {
-  if (suits_winograd(filters, window, y.array)) {
+  if (suits_winograd({x, window}, filters, y.array)) {
     winograd_conv({x, window}, filters, bias, y.add ? y.array : Array(), y.array);
   } else if (bias && bias.size(0) > 1 && bias.stride(0) != 0) {
     put_bias(bias, y);
@@ -127,7 +127,7 @@ bool conv_weight_gradient(const Array& input, const Array& incoming, const ConvG
   const Array dy = with_contiguous_channels(incoming);
   const Array dfilters = as_filters(dweight, g.groups);
   const Window window = forward_window(dweight, g);
-  if (suits_winograd(dfilters, window, dy)) {
+  if (suits_winograd({x, window}, dfilters, dy)) {
     winograd_weight_gradient({x, window}, dy, dfilters);
   } else {
     direct_conv_weight_gradient(x, dy, window, dfilters);
@@ -139,7 +139,7 @@ bool normalized_conv_forward(const Array& x, const Normalization& norm, const Ar
                              const Array& bias, const Array& residual, const Array& y) {
   const Array filters = as_filters(weight, 1);
   const Window window = forward_window(weight, same_size_3x3);
-  if (x.dtype() != float32 || !suits_winograd(filters, window, y)) return false;
+  if (x.dtype() != float32 || !suits_winograd({x, window}, filters, y)) return false;
   winograd_conv({x, window, &norm}, filters, bias, residual, y);
   return true;
 }
@@ -148,7 +148,7 @@ bool normalized_conv_weight_gradient(const Array& x, const Normalization& norm, 
                                      const Array& dweight) {
   const Array dfilters = as_filters(dweight, 1);
   const Window window = forward_window(dweight, same_size_3x3);
-  if (x.dtype() != float32 || !suits_winograd(dfilters, window, dy)) return false;
+  if (x.dtype() != float32 || !suits_winograd({x, window}, dfilters, dy)) return false;
   winograd_weight_gradient({x, window, &norm}, with_contiguous_channels(dy), dfilters);
   return true;
 }

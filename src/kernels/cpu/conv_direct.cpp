@@ -74,10 +74,10 @@ void direct_conv(const Array& x, const Array& filters, const Array& bias, const 
   const Array packed = is_product ? packed_rows(filters) : contiguous(method.ordered(filters));
   const int64_t row = is_product ? round_up(method.outputs, vector_lanes()) : method.outputs;
   const Split split = split_pixels(y.array, filters, method, gemm_row_multiple);
-  for_parts(split.parts(), [&](int64_t part) {
-    const Range columns = split.columns(part);
+  split.each([&](const Split::Task& task) {
+    const Range columns = task.columns;
     Patches patches(x, y.array, window, method.inputs, method.gather);
-    for_patches(patches, split.rows(part), method, [&](int64_t group, int64_t) {
+    for_patches(patches, task.rows, method, [&](int64_t group, int64_t) {
       const int64_t channel = (group * method.outputs) + columns.begin;
       const float* weights = packed.data<float>() + (group * packed.stride(0)) + columns.begin;
       const float* biases = bias ? bias.data<float>() + channel : nullptr;
@@ -112,8 +112,10 @@ void direct_conv_weight_gradient(const Array& x, const Array& dy, const Window& 
           ? dy
           : padded_rows(reshape(dy.permute({0, 2, 3, 4, 1}),
                                 {pixel_count(dy), method.groups, method.outputs}));
-  // Threads that share the pixels each sum into filters of their own.
-  const Split split = split_pixels(dy, dfilters, method, 4 * Patches::capacity);
+  // Tasks that share the pixels each sum into filters of their own, which must stay small beside
+  // dy.
+  const Split split = split_pixels(dy, dfilters, method,
+                                   std::max(2 * Patches::capacity, dfilters.numel() / dy.size(1)));
   const Array target = method.ordered(dfilters);
   Shape shape = target.shape();
   shape.insert(0, split.row_parts());
@@ -121,11 +123,11 @@ void direct_conv_weight_gradient(const Array& x, const Array& dy, const Window& 
   const Array sums = in_place ? target.unsqueeze(0) : zeros(shape);
 
   const int64_t per_group = dfilters.numel() / method.groups;
-  for_parts(split.parts(), [&](int64_t part) {
-    const Range columns = split.columns(part);
-    float* own = sums.select(0, split.row_part(part)).data<float>();
+  split.each([&](const Split::Task& task) {
+    const Range columns = task.columns;
+    float* own = sums.select(0, task.row_part).data<float>();
     Patches patches(x, dy, window, method.inputs, method.gather);
-    for_patches(patches, split.rows(part), method, [&](int64_t group, int64_t first) {
+    for_patches(patches, task.rows, method, [&](int64_t group, int64_t first) {
       float* out = own + (group * per_group);
       const float* from = incoming.data<float>();
       if (method.kind == Method::depthwise) return depthwise_patches_backward(patches, from, out);

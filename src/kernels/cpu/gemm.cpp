@@ -18,7 +18,22 @@ constexpr int widest = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 template <int Vectors>
 constexpr int tallest = Vectors == widest ? 6 : 8;
 
-/// Walks through Product::upcoming, a little for each step of a tile.
+// The two forms of a StridedFactor.
+
+struct DenseRows {
+  const float* data;
+  int64_t stride;
+};
+
+struct DenseColumns {
+  const float* data;
+  int64_t stride;
+};
+
+/// The steps of a tile that share the upkeep of its loop.
+constexpr int burst = 4;
+
+/// Walks through Product::upcoming, a little for each burst of a tile.
 struct Fetcher {
   TAPEGRAD_INLINE Fetcher(const Product& p, int64_t all_steps) {
     // A division of integers takes as long as several steps on some processors.
@@ -42,58 +57,49 @@ struct Fetcher {
   std::array<int64_t, 2> steps{};
 };
 
+/// sum += a b, in the register that holds the sum. In unrolled code GCC would otherwise write over
+/// a factor's, and then spill sums to make room.
+TAPEGRAD_INLINE void add_product(Pack& sum, Pack a, Pack b) {
+  sum = fma(a, b, sum);
+#if !defined(__clang__) && (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3)
+  asm("" : "+v"(sum.raw.raw) : "v"(a.raw.raw), "v"(b.raw.raw));
+#endif
+}
+
 template <int Rows, int Vectors>
 class Tile {
  public:
-  TAPEGRAD_INLINE explicit Tile(Fetcher& fetcher) : fetcher_(fetcher) {
+  TAPEGRAD_INLINE Tile(const Product& p, int64_t row, int64_t column, Fetcher& fetcher)
+      : p_(p), row_(row), column_(column), b_(p.b + column), fetcher_(fetcher) {
     unroll<Rows * Vectors>([&](int i) TAPEGRAD_INLINED { sums_[i] = Pack(0); });
   }
 
-  /// Adds one column of a, given by element(i), times one row of b.
-  template <class Element>
-  TAPEGRAD_INLINE void add(const float* b, const Element& element) {
-    fetcher_.step();
-    std::array<Pack, Vectors> row{};
-    unroll<Vectors>([&](int j) TAPEGRAD_INLINED { row[j] = load(b + (j * lanes)); });
-    unroll<Rows>([&](int i) TAPEGRAD_INLINED {
-      const Pack a = hn::Set(Tag(), element(i));
-      unroll<Vectors>([&](int j) TAPEGRAD_INLINED {
-        sums_[(i * Vectors) + j] = fma(a, row[j], sums_[(i * Vectors) + j]);
-      });
-    });
+  TAPEGRAD_INLINE void accumulate(const DenseRows& a) {
+    accumulate_rows([&](int i) TAPEGRAD_INLINED { return a.data + ((row_ + i) * a.stride); });
   }
 
-  TAPEGRAD_INLINE void accumulate(const StridedFactor& a, const Product& p, int64_t row,
-                                  const float* b) {
-    const float* column = a.data + (row * a.row_stride);
-    for (int64_t k = p.depth; k > 0; --k, b += p.b_stride, column += a.depth_stride) {
-      add(b, [&](int i) TAPEGRAD_INLINED { return column[i * a.row_stride]; });
-    }
-  }
-
-  TAPEGRAD_INLINE void accumulate(const ListedRows& a, const Product& p, int64_t row,
-                                  const float* b) {
+  TAPEGRAD_INLINE void accumulate(const ListedRows& a) {
     for (int64_t piece = 0; piece < a.pieces; ++piece) {
-      const float* const* starts = a.starts + (piece * a.stride) + row;
-      for (int64_t k = 0; k < p.depth; ++k, b += p.b_stride) {
-        add(b, [&](int i) TAPEGRAD_INLINED { return starts[i][k]; });
-      }
+      accumulate_rows([&](int i)
+                          TAPEGRAD_INLINED { return a.starts[(piece * a.stride) + row_ + i]; });
     }
   }
 
-  TAPEGRAD_INLINE void accumulate(const ListedColumns& a, const Product& p, int64_t row,
-                                  const float* b) {
-    for (int64_t k = 0; k < p.depth; ++k, b += p.b_stride) {
-      const float* column = a.starts[k] + row;
-      add(b, [&](int i) TAPEGRAD_INLINED { return column[i]; });
-    }
+  TAPEGRAD_INLINE void accumulate(const DenseColumns& a) {
+    const float* next = a.data + row_;
+    accumulate_columns([&](int64_t) TAPEGRAD_INLINED { return advance(next, a.stride); });
   }
 
-  TAPEGRAD_INLINE void write(const Product& p, int64_t row, int64_t column) {
-    const int64_t last = std::min(lanes, p.columns - column - ((Vectors - 1) * lanes));
+  TAPEGRAD_INLINE void accumulate(const ListedColumns& a) {
+    accumulate_columns([&](int64_t k) TAPEGRAD_INLINED { return a.starts[k] + row_; });
+  }
+
+  /// The last vector of each row has `last` columns.
+  template <class Count>
+  TAPEGRAD_INLINE void write(Count last) {
     std::array<float*, Rows> rows;
     unroll<Rows>([&](int i) TAPEGRAD_INLINED {
-      rows[i] = p.c + column + (p.c_offsets ? p.c_offsets[row + i] : (row + i) * p.c_stride);
+      rows[i] = p_.c + column_ + (p_.c_offsets ? p_.c_offsets[row_ + i] : (row_ + i) * p_.c_stride);
     });
     const auto each = [&](const auto& visit) TAPEGRAD_INLINED {
       unroll<Rows>([&](int i) TAPEGRAD_INLINED {
@@ -103,11 +109,11 @@ class Tile {
         visit(sums_[(i * Vectors) + Vectors - 1], i, (Vectors - 1) * lanes, last);
       });
     };
-    if (p.bias != nullptr) {
+    if (p_.bias != nullptr) {
       each([&](Pack& sum, int, int64_t j, auto count)
-               TAPEGRAD_INLINED { sum += load(p.bias + column + j, count); });
+               TAPEGRAD_INLINED { sum += load(p_.bias + column_ + j, count); });
     }
-    if (p.add) {
+    if (p_.add) {
       each([&](Pack& sum, int i, int64_t j, auto count)
                TAPEGRAD_INLINED { sum += load(rows[i] + j, count); });
     }
@@ -116,6 +122,51 @@ class Tile {
   }
 
  private:
+  template <class Start>
+  TAPEGRAD_INLINE void accumulate_rows(const Start& start) {
+    std::array<const float*, Rows> rows;
+    unroll<Rows>([&](int i) TAPEGRAD_INLINED { rows[i] = start(i); });
+    repeat([&](int64_t k)
+               TAPEGRAD_INLINED { add([&](int i) TAPEGRAD_INLINED { return rows[i][k]; }); });
+  }
+
+  template <class Start>
+  TAPEGRAD_INLINE void accumulate_columns(const Start& start) {
+    repeat([&](int64_t k) TAPEGRAD_INLINED {
+      const float* column = start(k);
+      add([&](int i) TAPEGRAD_INLINED { return column[i]; });
+    });
+  }
+
+  /// Calls step(k) for each k below the depth.
+  template <class Step>
+  TAPEGRAD_INLINE void repeat(const Step& step) {
+    int64_t k = 0;
+    for (; Rows >= 4 && k + burst <= p_.depth; k += burst) {
+      fetcher_.step();
+      unroll<burst>([&](int i) TAPEGRAD_INLINED { step(k + i); });
+    }
+#pragma GCC unroll 1
+    for (; k < p_.depth; ++k) step(k);
+  }
+
+  /// Adds one column of a, given by element(i), times the next row of b.
+  template <class Element>
+  TAPEGRAD_INLINE void add(const Element& element) {
+    const float* b = advance(b_, p_.b_stride);
+    std::array<Pack, Vectors> row{};
+    unroll<Vectors>([&](int j) TAPEGRAD_INLINED { row[j] = load(b + (j * lanes)); });
+    unroll<Rows>([&](int i) TAPEGRAD_INLINED {
+      const Pack a = hn::Set(Tag(), element(i));
+      unroll<Vectors>([&](int j)
+                          TAPEGRAD_INLINED { add_product(sums_[(i * Vectors) + j], a, row[j]); });
+    });
+  }
+
+  const Product& p_;
+  int64_t row_;
+  int64_t column_;
+  const float* b_;
   Fetcher& fetcher_;
   std::array<Pack, size_t{Rows} * Vectors> sums_{};
 };
@@ -127,10 +178,17 @@ template <int Rows, int Vectors, class Factor>
   // Copies, which stores to c cannot alias.
   const Product p = product;
   Fetcher fetcher = shared;
-  for (; row + Rows <= p.rows; row += Rows) {
-    Tile<Rows, Vectors> tile(fetcher);
-    tile.accumulate(a, p, row, p.b + column);
-    tile.write(p, row, column);
+  const int64_t last = p.columns - column - ((Vectors - 1) * lanes);
+  // Two rows hold too few sums to keep the processor busy, so 8 are taken as 4 and 4.
+  const int64_t end = Rows == 6 && p.rows % 6 == 2 ? p.rows - 8 : p.rows;
+  for (; row + Rows <= end; row += Rows) {
+    Tile<Rows, Vectors> tile(p, row, column, fetcher);
+    tile.accumulate(a);
+    if (last >= lanes) [[likely]] {
+      tile.write(Whole());
+    } else {
+      tile.write(last);
+    }
   }
   shared = fetcher;
   if constexpr (Rows > 1) {
@@ -153,7 +211,7 @@ void multiply(const Factor& a, const Product& p, int64_t pieces = 1) {
   const int64_t vectors = ceil_div(p.columns, lanes);
   const int64_t panels = ceil_div(vectors, widest);
   const int64_t tiles = vectors % widest == 0 ? ceil_div(p.rows, 6) : ceil_div(p.rows, 8);
-  Fetcher fetcher(p, panels * tiles * p.depth * pieces);
+  Fetcher fetcher(p, panels * tiles * (p.depth / burst) * pieces);
   for (int64_t i = 1, first = 0; i <= panels; ++i) {
     const int64_t next = i == panels ? vectors : share(vectors, panels, i);
     panel_of_width<widest>(next - first, a, p, first * lanes, fetcher);
@@ -161,7 +219,14 @@ void multiply(const Factor& a, const Product& p, int64_t pieces = 1) {
   }
 }
 
-void multiply_strided(const StridedFactor& a, const Product& p) { multiply(a, p); }
+void multiply_strided(const StridedFactor& a, const Product& p) {
+  if (a.depth_stride == 1 || p.depth == 1) {
+    multiply(DenseRows{a.data, a.row_stride}, p);
+  } else {
+    multiply(DenseColumns{a.data, a.depth_stride}, p);
+  }
+}
+
 void multiply_rows(const ListedRows& a, const Product& p) { multiply(a, p, a.pieces); }
 void multiply_columns(const ListedColumns& a, const Product& p) { multiply(a, p); }
 int64_t lane_count() { return lanes; }
@@ -186,6 +251,15 @@ void gemm(const ListedColumns& a, const Product& p) {
   HWY_DYNAMIC_DISPATCH(multiply_columns)(a, p);
 }
 int64_t vector_lanes() { return HWY_DYNAMIC_DISPATCH(lane_count)(); }
+
+int64_t spacious_stride(int64_t columns) {
+  const int64_t stride = round_up(columns, vector_lanes());
+  return stride % 128 == 0 ? stride + 16 : stride;
+}
+
+Array as_factor(const Array& x) {
+  return x.stride(-1) == 1 || x.stride(-2) == 1 ? x : contiguous(x);
+}
 
 Array padded_rows(const Array& x) {
   const bool fits = x.size(-1) % vector_lanes() == 0 && x.stride(-1) == 1;

@@ -29,7 +29,8 @@ struct Product {
   std::array<std::span<const float>, 2> upcoming = {};
 };
 
-/// a[i][k] = data[i * row_stride + k * depth_stride]
+/// a[i][k] = data[i * row_stride + k * depth_stride], where one of the strides is 1 or has only one
+/// element to step over.
 struct StridedFactor {
   const float* data = nullptr;
   int64_t row_stride = 0;
@@ -58,6 +59,13 @@ inline constexpr int64_t gemm_row_multiple = 24;
 
 /// The floats in one vector of the instruction set in use.
 int64_t vector_lanes();
+
+/// A stride for rows of this length that holds whole vectors, and is no multiple of 512 bytes: a
+/// walk down such rows would meet only a few sets of the cache.
+int64_t spacious_stride(int64_t columns);
+
+/// x, or a copy of it, whose last two dimensions are fit to be a StridedFactor.
+Array as_factor(const Array& x);
 
 /// x, or a copy of it, whose last dimension is contiguous and fit to be the b of a product.
 Array padded_rows(const Array& x);

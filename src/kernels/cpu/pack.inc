@@ -82,6 +82,16 @@ TAPEGRAD_INLINE void prefetch(const float* at, int64_t ahead) {
   __builtin_prefetch(at + ahead, 0, 2);
 }
 
+/// Like pointer++, by a stride. Left to itself in unrolled code, GCC keeps a pointer for each step,
+/// and those do not fit the registers.
+template <class T>
+TAPEGRAD_INLINE T* advance(T*& pointer, int64_t stride) {
+  T* before = pointer;
+  pointer += stride;
+  asm("" : "+r"(pointer));
+  return before;
+}
+
 /// Calls visit(i, count) for each vector of `length` floats. Only the last count can be partial.
 template <class Visit>
 TAPEGRAD_INLINE void for_packs(int64_t length, const Visit& visit) {

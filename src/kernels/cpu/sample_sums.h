@@ -14,8 +14,8 @@ namespace tapegrad::kernels {
 template <class Add, class Use>
 void with_sample_sums(int64_t samples, int64_t pixels, int64_t width, int64_t cost, const Add& add,
                       const Use& use) {
-  const int64_t threads = worthwhile_threads(samples * pixels, cost);
-  if (samples % threads == 0 || samples >= 4 * threads) {
+  const int threads = worthwhile_threads(samples * pixels, cost);
+  if (samples % threads == 0 || samples / threads >= 4) {
     parallel_for(samples, pixels * cost, [&](int64_t begin, int64_t end) {
       std::vector<double> sums(width);
       for (int64_t sample = begin; sample < end; ++sample) {
@@ -26,21 +26,22 @@ void with_sample_sums(int64_t samples, int64_t pixels, int64_t width, int64_t co
     });
     return;
   }
-  const int64_t shares = std::min(threads, pixels);
+  const int64_t shares =
+      std::min(ceil_div(worthwhile_tasks(samples * pixels, cost), samples), pixels);
   std::vector<double> partial(samples * shares * width);
   const auto for_shares = [&](const auto& visit) {
-    for_parts(samples * shares, [&](int64_t i) {
+    for_tasks(samples * shares, threads, [&](int64_t i, int64_t /*thread*/) {
       visit(i / shares, part_of(pixels, shares, i % shares), &partial[i * width]);
     });
   };
   for_shares(add);
-  for_shares([&](int64_t sample, Range own, const double*) {
-    std::vector<double> sums(width);
-    for (int64_t i = sample * shares; i < (sample + 1) * shares; ++i) {
-      for (int64_t k = 0; k < width; ++k) sums[k] += partial[(i * width) + k];
-    }
-    use(sample, own, sums.data());
-  });
+  std::vector<double> sums(samples * width);
+  for (int64_t i = 0; i < samples * shares; ++i) {
+    double* total = &sums[i / shares * width];
+    for (int64_t k = 0; k < width; ++k) total[k] += partial[(i * width) + k];
+  }
+  for_shares(
+      [&](int64_t sample, Range own, const double*) { use(sample, own, &sums[sample * width]); });
 }
 
 }  // namespace tapegrad::kernels

@@ -2,8 +2,7 @@
 
 #include "kernels/cpu/sample_sums.h"
 #include "kernels/loop.h"
-#include "tapegrad/kernels/copy.h"
-#include "tapegrad/kernels/elementwise.h"
+#include "kernels/order.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/sum.cpp"
@@ -73,23 +72,34 @@ void sum_down_columns(const float* x, const Reduction& walk, float* out, double 
       });
 }
 
-/// A few wide rows, such as one from each thread, are simply added to the result in turn.
-bool add_few_rows(const Array& x, const Gradient& out, double scale, int64_t rows) {
-  for (int dim = 0; dim < x.dim(); ++dim) {
-    if (x.size(dim) != rows || out.array.size(dim) != 1) continue;
-    for (int64_t i = 0; i < rows; ++i) {
-      elementwise_into({.p = scale}, x.narrow(dim, i, 1), {}, {out.array, out.add || i > 0});
-    }
-    return true;
-  }
-  return false;
+constexpr int64_t few_rows = 32;
+
+/// A few wide rows, such as one from each task, are simply added in turn. The results are in the
+/// order of x.
+void add_few_rows(const Array& x, const Gradient& out, double scale) {
+  const Reduction walk(x, out.array);
+  const int64_t count = walk.reduced.count;
+  std::array<const float*, few_rows> rows{};
+  for (int64_t row = 0; row < count; ++row) rows[row] = x.data<float>() + walk.reduced[row][0];
+  parallel_for(walk.kept.count, count, [&](int64_t begin, int64_t end) {
+    walk.kept.rows(begin, end, [&](const Offsets at, int64_t length) {
+      float* sums = out.array.data<float>() + at[0];
+      for_packs(length, [&, count](int64_t i, auto lanes_used) TAPEGRAD_INLINED {
+        Pack sum = load(rows[0] + at[1] + i, lanes_used);
+        for (int64_t row = 1; row < count; ++row) sum += load(rows[row] + at[1] + i, lanes_used);
+        HWY_NAMESPACE::put(sum * Pack(scale), sums + i, lanes_used, out.add);
+      });
+    });
+  });
 }
 
 bool sum_to(const Array& x, const Gradient& out, double scale) {
   if (x.numel() == 0) return false;
   const Reduction walk(x, out.array);
-  if (walk.reduced.count <= 16 && walk.kept.count >= 1024 && walk.reduced.strides[0][0] != 1 &&
-      add_few_rows(x, out, scale, walk.reduced.count)) {
+  if (walk.reduced.count <= few_rows && walk.kept.count >= 1024 &&
+      walk.reduced.strides[0][0] != 1 && x.is_dense()) {
+    write_in_order(out, x.layout().order(),
+                   [&](const Gradient& ordered) { add_few_rows(x, ordered, scale); });
     return true;
   }
   if (walk.reduced.strides[0][0] == 1) {

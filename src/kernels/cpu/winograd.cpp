@@ -1,58 +1,44 @@
 #include "kernels/cpu/winograd.h"
 
 #include "kernels/cpu/gemm.h"
-#include "kernels/cpu/winograd_tiles.h"
+#include "kernels/cpu/winograd_points.h"
 #include "tapegrad/kernels/copy.h"
+#include "tapegrad/kernels/sum.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/winograd.cpp"
-#include "kernels/cpu/tuned.h"
+// Each point's work is a product of two transformed factors, and a task takes some rows of one and
+// some columns of the other. A factor that several tasks need is transformed first, for all of
+// them. Otherwise a task transforms its own part, which then stays in its cache. So the larger
+// factor is the one to cut: mostly the tiles, but on small planes the filters.
 
-HWY_BEFORE_NAMESPACE();
-namespace tapegrad::kernels::HWY_NAMESPACE {
-
-#include "kernels/cpu/pack.inc"
-
+namespace tapegrad::kernels {
 namespace {
 
-#include "kernels/cpu/winograd_transforms.inc"
+/// The dimensions of the products.
+struct Sizes {
+  Sizes(const TileGrid& grid, const Array& filters)
+      : tiles(grid.size()),
+        points(grid.points()),
+        inputs(grid.pieces() * filters.size(4)),
+        outputs(filters.size(5)) {}
 
-/// Transformed values: for each point a matrix, whose rows are tiles or input channels. There is a
-/// set of them for each thread that needs its own.
-class Points {
- public:
-  Points(int64_t sets, int64_t points, int64_t rows, int64_t channels)
-      : row_stride(round_up(channels, lanes)),
-        // One cache line more keeps the points of a tile out of each other's cache sets.
-        point_stride((rows * row_stride) + 16),
-        points_(points),
-        array_(Array::empty({sets * points * point_stride})),
-        data_(array_.data<float>()) {}
+  bool has_few_tiles() const { return 2 * tiles <= std::min(inputs, outputs); }
+  int64_t tile_cost() const { return points * inputs * outputs / 8; }
 
-  float* at(int64_t set, int64_t point, int64_t row = 0) const {
-    return data_ + (((set * points_) + point) * point_stride) + (row * row_stride);
+  /// As many tiles as fit the second-level cache, but enough to be worth a pass over the filters.
+  int64_t block() const {
+    constexpr int64_t floats = 120'000;
+    const int64_t fitting = floats / (points * (inputs + outputs)) / gemm_row_multiple;
+    return std::min(tiles, std::clamp<int64_t>(fitting, 2, 4) * gemm_row_multiple);
   }
 
-  /// Some rows of the matrix after this point's. The first follows the last.
-  std::span<const float> following(int64_t set, int64_t point, Range rows) const {
-    const int64_t next = point + 1 == points_ ? 0 : point + 1;
-    return {at(set, next, rows.begin), at(set, next, rows.end)};
-  }
+  /// The tiles that a thread is likely to take after these.
+  Range following(Range some) const { return {some.end, std::min(some.end + some.size(), tiles)}; }
 
-  int64_t row_stride;
-  int64_t point_stride;
-
- private:
-  int64_t points_;
-  Array array_;
-  float* data_;
+  int64_t tiles;
+  int64_t points;
+  int64_t inputs;
+  int64_t outputs;
 };
-
-/// The floats from a tile's pixel to the same one of the next tile, which is fetched meanwhile:
-/// the processor cannot foresee reads that hop between six rows.
-int64_t tile_distance(const Array& x, const Window& window) {
-  return x.stride(4) * (window.step[2] == 1 ? 4 : 1);
-}
 
 /// The transforms would wait for memory while the products leave it idle, so each point's product
 /// fetches a share of what they will need.
@@ -67,261 +53,194 @@ struct Needed {
   std::array<std::span<const float>, N> stretches;
 };
 
-/// Transforms some channels of the listed pixels into one row of each point.
-template <class Transform, bool Planar>
-void to_points(const float* const* pixels, int64_t ahead, Range channels, float* row,
-               int64_t point_stride) {
-  for_packs(channels.size(), [&](int64_t c, auto count) {
-    transform<Transform, Planar>(
-        [&](int i) TAPEGRAD_INLINED {
-          // Of a square of 6 by 6, the first two rows and columns were read for other tiles.
-          const bool is_new = !Planar || Transform::in < 6 || (i % 6 >= 2 && i / 6 >= 2);
-          if (is_new) prefetch(pixels[i] + channels.begin + c, ahead);
-          return load(pixels[i] + channels.begin + c, count);
-        },
-        [&](int i, Pack value) TAPEGRAD_INLINED { store(value, row + c + (i * point_stride)); });
-  });
-}
-
-/// The reverse, which also adds a bias and the listed addends, if there are any.
-template <class Transform, bool Planar>
-void from_points(const float* row, int64_t point_stride, Range channels, const float* bias,
-                 const float* const* addends, float* const* pixels, int64_t ahead) {
-  for_packs(channels.size(), [&](int64_t c, auto count) {
-    const int64_t channel = channels.begin + c;
-    const Pack shift = bias ? load(bias + channel, count) : Pack(0);
-    transform<Transform, Planar>(
-        [&](int i) TAPEGRAD_INLINED { return load(row + c + (i * point_stride)); },
-        [&](int i, Pack value) TAPEGRAD_INLINED {
-          prefetch(pixels[i] + channel, ahead);
-          if (addends) {
-            prefetch(addends[i] + channel, ahead);
-            value += load(addends[i] + channel, count);
-          }
-          store(value + shift, pixels[i] + channel, count);
-        });
-  });
-}
-
-/// Where the output channels of each tap of one row start, or `outside` past the last tap.
-std::array<float*, 9> taps_of(const Array& filters, int64_t row, float* outside) {
-  const Shape& shape = filters.shape();
-  const Shape& strides = filters.strides();
-  float* first = filters.data<float>() + (row % shape[4] * strides[4]);
-  std::array<float*, 9> taps{};
-  for (int64_t i = 0; i < 9; ++i) {
-    const int64_t line = shape[2] == 3 ? i / 3 : 0;
-    const int64_t column = shape[2] == 3 ? i % 3 : (row / shape[4] * 4) + i;
-    taps[i] = column < shape[3] ? first + (line * strides[2]) + (column * strides[3]) : outside;
+/// A Transformer for each thread.
+class Team {
+ public:
+  Team(int threads, const WinogradInput& input, const TileGrid& grid, int64_t outputs) {
+    members_.reserve(threads);
+    for (int thread = 0; thread < threads; ++thread) members_.emplace_back(input, grid, outputs);
   }
-  return taps;
-}
 
-/// Transforms the inputs of one tile that some rows of the filters multiply.
-template <int Taps, bool Planar>
-void inputs_to_points(const float* const* pixels, int64_t ahead, int64_t channels, Range rows,
-                      float* to, int64_t point_stride) {
-  for (int64_t first = 0; first < rows.end; first += channels, pixels += 4) {
-    const int64_t begin = std::max(rows.begin, first);
-    const int64_t end = std::min(rows.end, first + channels);
-    if (begin >= end) continue;
-    to_points<FromInput<Taps>, Planar>(pixels, ahead, {begin - first, end - first},
-                                       to + (begin - rows.begin), point_stride);
+  int size() const { return static_cast<int>(members_.size()); }
+  Transformer& operator[](int64_t thread) { return members_[thread]; }
+
+  /// Calls visit(transformer, rows) on a share of `count` rows for each thread.
+  template <class Visit>
+  void share(int64_t count, const Visit& visit) {
+    const int64_t shares = std::min<int64_t>(count, size());
+    for_tasks(shares, size(), [&](int64_t part, int64_t thread) {
+      visit(members_[thread], part_of(count, shares, part));
+    });
   }
-}
 
-/// As many tiles as keep their transformed inputs and outputs in the second-level cache.
-int64_t block_size(const TileGrid& grid, int64_t channels) {
-  constexpr int64_t floats = 120'000;
-  const int64_t fitting = floats / (grid.points() * channels) / gemm_row_multiple;
-  return std::clamp<int64_t>(fitting, 1, 4) * gemm_row_multiple;
-}
+ private:
+  std::vector<Transformer> members_;
+};
 
-/// The block that starts at `first`. It takes in a short rest, which would not be worth another
-/// pass over the weights, and so may be half as long again.
-Range block_at(int64_t first, Range tiles, int64_t block) {
-  return {first, tiles.end - first > block * 3 / 2 ? first + block : tiles.end};
-}
-
-template <int Taps, bool Planar>
-void convolve(const WinogradInput& input, const Array& filters, const Array& bias,
-              const Array& residual, const Array& y) {
-  const TileGrid grid(input.window, y);
-  const int64_t inputs = grid.pieces() * filters.size(4);
-  const int64_t outputs = filters.size(5);
-  const Points weights(1, grid.points(), inputs, outputs);
-  parallel_for(inputs, grid.points() * outputs, [&](int64_t begin, int64_t end) {
-    std::vector<float> zeros(outputs);
-    for (int64_t c = begin; c < end; ++c) {
-      to_points<FromFilter<Taps>, Planar>(taps_of(filters, c, zeros.data()).data(), outputs,
-                                          {0, outputs}, weights.at(0, 0, c), weights.point_stride);
+/// Gives each task its columns of the transformed filters.
+class FilterPoints {
+ public:
+  FilterPoints(const Array& filters, const Sizes& sizes, const Split& split, Team& team)
+      : filters_(filters),
+        rows_{0, sizes.inputs},
+        is_shared_(split.row_parts() > 1),
+        points_(is_shared_ ? 1 : team.size(), sizes.points, sizes.inputs,
+                is_shared_ ? sizes.outputs : split.columns(0).size()) {
+    if (is_shared_) {
+      const Array ordered = filters.stride(5) == 1 ? filters : contiguous(filters);
+      team.share(sizes.inputs, [&](Transformer& transformer, Range rows) {
+        transformer.from_filters(ordered, rows, points_[0].from(rows.begin, 0));
+      });
+    } else if (filters.stride(5) != 1) {
+      Shape shape = filters.shape();
+      shape[0] = team.size();
+      shape[5] = split.columns(0).size();
+      reordered_ = Array::empty(shape);
     }
-  });
+  }
 
-  const Split split({.rows = grid.size(),
-                     .enough_rows = 12,
-                     .columns = outputs,
-                     .column_unit = 2 * lanes,
-                     .cost = grid.points() * inputs * outputs / 8});
-  const int64_t block = block_size(grid, inputs + outputs);
-  // A point's results replace the inputs of the point before it, which are still in the cache.
-  const int64_t input_stride = round_up(inputs, lanes);
-  const int64_t result_stride = round_up(split.columns(0).size(), lanes);
-  const Points work(split.parts(), grid.points() + 1, block * 3 / 2,
-                    std::max(input_stride, result_stride));
-  const int64_t input_ahead = tile_distance(input.x, input.window);
-  const int64_t output_ahead = tile_distance(y, input.window);
-  for_parts(split.parts(), [&](int64_t part) {
-    const Range own = split.rows(part);
-    const Range columns = split.columns(part);
-    TileInputs reader(input, grid);
-    std::vector<TileGrid::Tile> tiles;
-    std::vector<float> outside(outputs);
-    std::array<const float*, 36> in{};
-    std::array<float*, 16> out{};
-    std::array<float*, 16> addends{};
-    for (int64_t first = own.begin; first < own.end; first += std::ssize(tiles)) {
-      const Range some = block_at(first, own, block);
-      grid.list(some, tiles);
-      for (int64_t i = 0; i < some.size(); ++i) {
-        reader.find(tiles[i], in.data());
-        inputs_to_points<Taps, Planar>(in.data(), input_ahead, filters.size(4), {0, inputs},
-                                       work.at(part, 1) + (i * input_stride), work.point_stride);
-      }
-      const Needed<3> needed{{grid.memory(y, some), grid.memory(residual, some),
-                              grid.memory(input.x, block_at(some.end, own, block))}};
-      for (int64_t point = 0; point < grid.points(); ++point) {
-        gemm(StridedFactor{work.at(part, point + 1), input_stride},
-             {.rows = some.size(),
-              .columns = round_up(columns.size(), lanes),
-              .depth = inputs,
-              .b = weights.at(0, point) + columns.begin,
-              .b_stride = weights.row_stride,
-              .c = work.at(part, point),
-              .c_stride = result_stride,
-              .upcoming = {weights.following(0, point, {0, inputs}),
-                           needed.share(point, grid.points())}});
-      }
-      for (int64_t i = 0; i < some.size(); ++i) {
-        grid.find_outputs(tiles[i], y, outside.data(), out.data());
-        if (residual) grid.find_outputs(tiles[i], residual, outside.data(), addends.data());
-        from_points<ToOutput<Taps>, Planar>(
-            work.at(part, 0) + (i * result_stride), work.point_stride, columns,
-            bias ? bias.data<float>() + (tiles[i].sample * bias.strides()[0]) : nullptr,
-            residual ? addends.data() : nullptr, out.data(), output_ahead);
-      }
+  Points of(const Split::Task& task, Transformer& transformer) const {
+    if (is_shared_) return points_[0].from(0, task.columns.begin);
+    Array own = filters_.narrow(5, task.columns.begin, task.columns.size());
+    if (reordered_) {
+      const Array ordered = reordered_.narrow(0, task.thread, 1).narrow(5, 0, own.size(5));
+      copy(own, ordered);
+      own = ordered;
     }
-  });
-}
+    transformer.from_filters(own, rows_, points_[task.thread]);
+    return points_[task.thread];
+  }
 
-/// Adds up the threads' sums, and adds them to the filters' gradient.
-template <int Taps, bool Planar>
-void add_to_filters(const Points& sums, int64_t sets, const TileGrid& grid, const Array& dfilters) {
-  const int64_t outputs = dfilters.size(5);
-  parallel_for(grid.pieces() * dfilters.size(4), sets * grid.points() * outputs,
-               [&](int64_t begin, int64_t end) {
-                 std::vector<float> outside(outputs);
-                 for (int64_t c = begin; c < end; ++c) {
-                   const std::array<float*, 9> taps = taps_of(dfilters, c, outside.data());
-                   for (int64_t set = 0; set < sets; ++set) {
-                     from_points<ToFilter<Taps>, Planar>(sums.at(set, 0, c), sums.point_stride,
-                                                         {0, outputs}, nullptr, taps.data(),
-                                                         taps.data(), outputs);
-                   }
-                 }
-               });
-}
-
-template <int Taps, bool Planar>
-void correlate(const WinogradInput& input, const Array& dy, const Array& dfilters) {
-  const TileGrid grid(input.window, dy);
-  const int64_t inputs = grid.pieces() * dfilters.size(4);
-  const int64_t outputs = dfilters.size(5);
-  // Sums of its own cost a thread about as much as transforming this many tiles of dy twice.
-  const Split split({.rows = grid.size(),
-                     .enough_rows = inputs,
-                     .columns = inputs,
-                     .column_unit = lanes,
-                     .cost = grid.points() * inputs * outputs / 8});
-  const int64_t block = block_size(grid, inputs + outputs);
-  const Points sums(split.row_parts(), grid.points(), inputs, outputs);
-  const Points sources(split.parts(), grid.points(), block * 3 / 2, split.columns(0).size());
-  const Points incoming(split.parts(), grid.points(), block * 3 / 2, outputs);
-  const int64_t input_ahead = tile_distance(input.x, input.window);
-  const int64_t output_ahead = tile_distance(dy, input.window);
-  for_parts(split.parts(), [&](int64_t part) {
-    const Range own = split.rows(part);
-    const Range channels = split.columns(part);
-    const int64_t set = split.row_part(part);
-    TileInputs reader(input, grid);
-    std::vector<TileGrid::Tile> tiles;
-    std::vector<float> zeros(outputs);
-    std::array<const float*, 36> in{};
-    std::array<float*, 16> out{};
-    for (int64_t first = own.begin; first < own.end; first += std::ssize(tiles)) {
-      const Range some = block_at(first, own, block);
-      grid.list(some, tiles);
-      for (int64_t i = 0; i < some.size(); ++i) {
-        reader.find(tiles[i], in.data());
-        inputs_to_points<Taps, Planar>(in.data(), input_ahead, dfilters.size(4), channels,
-                                       sources.at(part, 0, i), sources.point_stride);
-        grid.find_outputs(tiles[i], dy, zeros.data(), out.data());
-        to_points<FromOutput<Taps>, Planar>(out.data(), output_ahead, {0, outputs},
-                                            incoming.at(part, 0, i), incoming.point_stride);
-      }
-      const Range next = block_at(some.end, own, block);
-      const Needed<2> needed{{grid.memory(input.x, next), grid.memory(dy, next)}};
-      for (int64_t point = 0; point < grid.points(); ++point) {
-        gemm(StridedFactor{sources.at(part, point), 1, sources.row_stride},
-             {.rows = channels.size(),
-              .columns = incoming.row_stride,
-              .depth = some.size(),
-              .b = incoming.at(part, point),
-              .b_stride = incoming.row_stride,
-              .c = sums.at(set, point, channels.begin),
-              .c_stride = sums.row_stride,
-              .add = first > own.begin,
-              .upcoming = {sums.following(set, point, channels),
-                           needed.share(point, grid.points())}});
-      }
-    }
-  });
-  add_to_filters<Taps, Planar>(sums, split.row_parts(), grid, dfilters);
-}
-
-void forward(const WinogradInput& input, const Array& filters, const Array& bias,
-             const Array& residual, const Array& y) {
-  const auto line = filters.size(3) == 3 ? convolve<3, false> : convolve<4, false>;
-  (filters.size(2) == 3 ? convolve<3, true> : line)(input, filters, bias, residual, y);
-}
-
-void backward(const WinogradInput& input, const Array& dy, const Array& dfilters) {
-  const auto line = dfilters.size(3) == 3 ? correlate<3, false> : correlate<4, false>;
-  (dfilters.size(2) == 3 ? correlate<3, true> : line)(input, dy, dfilters);
-}
+ private:
+  const Array& filters_;
+  Range rows_;
+  bool is_shared_;
+  PointSets points_;
+  Array reordered_;
+};
 
 }  // namespace
-}  // namespace tapegrad::kernels::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-namespace tapegrad::kernels {
-
-HWY_EXPORT(forward);
-HWY_EXPORT(backward);
 
 void winograd_conv(const WinogradInput& input, const Array& filters, const Array& bias,
                    const Array& residual, const Array& y) {
-  const Array rows = filters.stride(5) == 1 ? filters : contiguous(filters);
   const Array biases = !bias || bias.stride(1) == 1 ? bias : contiguous(bias);
-  HWY_DYNAMIC_DISPATCH(forward)(input, rows, biases, residual, y);
+  const TileGrid grid(input, y);
+  const Sizes sizes(grid, filters);
+  const int64_t lanes = vector_lanes();
+  const Split split({.rows = sizes.tiles,
+                     .enough_rows = 12,
+                     .columns = sizes.outputs,
+                     .column_unit = 2 * lanes,
+                     .cost = sizes.tile_cost(),
+                     .most_rows = sizes.has_few_tiles() ? sizes.tiles : sizes.block(),
+                     .most_columns = sizes.has_few_tiles() ? 32 : sizes.outputs});
+  Team team(split.threads(), input, grid, sizes.outputs);
+  const FilterPoints filter_points(filters, sizes, split, team);
+
+  const bool shares_inputs = split.column_parts() > 1;
+  const PointSets shared(shares_inputs ? 1 : 0, sizes.points, sizes.tiles, sizes.inputs);
+  if (shares_inputs) {
+    team.share(sizes.tiles, [&](Transformer& transformer, Range tiles) {
+      transformer.from_inputs(tiles, shared[0].from(tiles.begin, 0));
+    });
+  }
+
+  const int64_t width = round_up(split.columns(0).size(), lanes);
+  const PointSets work(team.size(), sizes.points + 1, split.rows(0).size(),
+                       shares_inputs ? width : std::max(sizes.inputs, width));
+  split.each([&](const Split::Task& task) {
+    Transformer& transformer = team[task.thread];
+    const Range tiles = task.rows;
+    const Points right = filter_points.of(task, transformer);
+    // A point's results replace the inputs of the point before it, which are still in the cache.
+    const Points room = work[task.thread];
+    const Points results{room.at(0), width, room.point_stride};
+    const Points left = shares_inputs
+                            ? shared[0].from(tiles.begin, 0)
+                            : Points{room.at(1), round_up(sizes.inputs, lanes), room.point_stride};
+    if (!shares_inputs) transformer.from_inputs(tiles, left);
+    const Needed<3> needed{{grid.memory(y, tiles), grid.memory(residual, tiles),
+                            grid.memory(input.x, sizes.following(tiles))}};
+    for (int64_t point = 0; point < sizes.points; ++point) {
+      const int64_t next = (point + 1) % sizes.points;
+      gemm(StridedFactor{left.at(point), left.row_stride},
+           {.rows = tiles.size(),
+            .columns = round_up(task.columns.size(), lanes),
+            .depth = sizes.inputs,
+            .b = right.at(point),
+            .b_stride = right.row_stride,
+            .c = results.at(point),
+            .c_stride = results.row_stride,
+            .upcoming = {right.memory(next, sizes.inputs),
+                         shares_inputs ? left.memory(next, tiles.size())
+                                       : needed.share(point, sizes.points)}});
+    }
+    transformer.to_outputs(results, tiles, task.columns, biases, residual, y);
+  });
 }
 
 void winograd_weight_gradient(const WinogradInput& input, const Array& dy, const Array& dfilters) {
-  const Array sums = dfilters.stride(5) == 1 ? dfilters : zeros(dfilters.shape());
-  HWY_DYNAMIC_DISPATCH(backward)(input, dy, sums);
-  if (dfilters.stride(5) != 1) assign(sums, {dfilters, true});
+  const TileGrid grid(input, dy);
+  const Sizes sizes(grid, dfilters);
+  // Filters of its own to sum into cost a task about as much as a dozen tiles.
+  const int64_t enough_tiles = std::max<int64_t>(64, sizes.inputs / 2);
+  const Split split({.rows = sizes.tiles,
+                     .enough_rows = enough_tiles,
+                     .columns = sizes.inputs,
+                     .column_unit = Split::row_unit,
+                     .cost = sizes.tile_cost(),
+                     .most_columns = sizes.has_few_tiles() ? gemm_row_multiple : sizes.inputs});
+  Team team(split.threads(), input, grid, sizes.outputs);
+
+  const bool shares_tiles = split.column_parts() > 1;
+  const int64_t block = shares_tiles ? sizes.tiles : sizes.block();
+  const PointSets sources(shares_tiles ? 1 : team.size(), sizes.points, block, sizes.inputs);
+  const PointSets incoming(shares_tiles ? 1 : team.size(), sizes.points, block, sizes.outputs);
+  if (shares_tiles) {
+    team.share(sizes.tiles, [&](Transformer& transformer, Range tiles) {
+      transformer.from_inputs(tiles, sources[0].from(tiles.begin, 0));
+      transformer.from_outputs(tiles, dy, incoming[0].from(tiles.begin, 0));
+    });
+  }
+
+  const bool in_place = split.row_parts() == 1 && dfilters.stride(5) == 1;
+  Shape shape = dfilters.shape();
+  shape[0] = split.row_parts();
+  const Array partial = in_place ? dfilters : Array::empty(shape);
+  const PointSets all_sums(team.size(), sizes.points, split.columns(0).size(), sizes.outputs);
+  split.each([&](const Split::Task& task) {
+    Transformer& transformer = team[task.thread];
+    const Points sums = all_sums[task.thread];
+    for_blocks(task.rows, block, 1, [&](Range tiles) {
+      const int64_t first = shares_tiles ? tiles.begin : 0;
+      const Points left = sources[task.thread].from(first, task.columns.begin);
+      const Points right = incoming[task.thread].from(first, 0);
+      if (!shares_tiles) {
+        transformer.from_inputs(tiles, left);
+        transformer.from_outputs(tiles, dy, right);
+      }
+      const Range later = sizes.following(tiles);
+      const Needed<2> needed{{grid.memory(input.x, later), grid.memory(dy, later)}};
+      for (int64_t point = 0; point < sizes.points; ++point) {
+        const int64_t next = (point + 1) % sizes.points;
+        gemm(StridedFactor{left.at(point), 1, left.row_stride},
+             {.rows = task.columns.size(),
+              .columns = round_up(sizes.outputs, vector_lanes()),
+              .depth = tiles.size(),
+              .b = right.at(point),
+              .b_stride = right.row_stride,
+              .c = sums.at(point),
+              .c_stride = sums.row_stride,
+              .add = tiles.begin > task.rows.begin,
+              .upcoming = shares_tiles ? std::array{left.memory(next, tiles.size()),
+                                                    right.memory(next, tiles.size())}
+                                       : std::array{sums.memory(next, sizes.inputs),
+                                                    needed.share(point, sizes.points)}});
+      }
+    });
+    transformer.to_filters(sums, task.columns, partial.narrow(0, task.row_part, 1), in_place);
+  });
+  if (!in_place) sum_to(partial, {dfilters, true});
 }
 
 }  // namespace tapegrad::kernels
-#endif

@@ -102,6 +102,49 @@ struct ToFilter<3> {
   }
 };
 
+// An input whose pixels are doubled has a root at -1, and a sum of pairs of outputs does not depend
+// on that point. Either way five points are enough.
+
+template <class Transform>
+struct ToFivePoints {
+  static constexpr int in = Transform::in;
+  static constexpr int out = 5;
+
+  TAPEGRAD_INLINE static Packs<5> apply(const Packs<in>& values) {
+    const Packs<6> points = Transform::apply(values);
+    return {points[0], points[1], points[3], points[4], points[5]};
+  }
+};
+
+template <class Transform>
+struct FromFivePoints {
+  static constexpr int in = 5;
+  static constexpr int out = Transform::out;
+
+  TAPEGRAD_INLINE static Packs<out> apply(const Packs<5>& m) {
+    return Transform::apply({m[0], m[1], Pack(0), m[2], m[3], m[4]});
+  }
+};
+
+struct FromDoubledInput {
+  static constexpr int in = 4;
+  static constexpr int out = 5;
+
+  TAPEGRAD_INLINE static Packs<5> apply(const Packs<4>& d) {
+    return ToFivePoints<FromInput<3>>::apply({d[0], d[1], d[1], d[2], d[2], d[3]});
+  }
+};
+
+struct ToSummedOutput {
+  static constexpr int in = 5;
+  static constexpr int out = 2;
+
+  TAPEGRAD_INLINE static Packs<2> apply(const Packs<5>& m) {
+    const Packs<4> y = FromFivePoints<ToOutput<3>>::apply(m);
+    return {y[0] + y[1], y[2] + y[3]};
+  }
+};
+
 // For 4 taps, as plain matrices that follow from their points, of which the last is infinity.
 
 inline constexpr std::array<double, 6> finite_points = {0, 1, -1, 2, -2, 0.5};
@@ -166,30 +209,3 @@ template <>
 struct ToOutput<4> : PointMatrix<output_row, 7, 4> {};
 template <>
 struct ToFilter<4> : PointMatrix<filter_row, 7, 4> {};
-
-/// Applies a transform along a line, or along both sides of a square. read(i) and write(i, value)
-/// count the elements row by row.
-template <class Transform, bool Planar, class Read, class Write>
-TAPEGRAD_INLINE void transform(const Read& read, const Write& write) {
-  constexpr int in = Transform::in;
-  constexpr int out = Transform::out;
-  const auto line = [](const auto& get, const auto& set) TAPEGRAD_INLINED {
-    Packs<in> values{};
-    unroll<in>([&](int i) TAPEGRAD_INLINED { values[i] = get(i); });
-    const Packs<out> results = Transform::apply(values);
-    unroll<out>([&](int i) TAPEGRAD_INLINED { set(i, results[i]); });
-  };
-  if constexpr (Planar) {
-    std::array<Packs<out>, in> half{};
-    unroll<in>([&](int i) TAPEGRAD_INLINED {
-      line([&](int j) TAPEGRAD_INLINED { return read((i * in) + j); },
-           [&](int j, Pack value) TAPEGRAD_INLINED { half[i][j] = value; });
-    });
-    unroll<out>([&](int j) TAPEGRAD_INLINED {
-      line([&](int i) TAPEGRAD_INLINED { return half[i][j]; },
-           [&](int i, Pack value) TAPEGRAD_INLINED { write((i * out) + j, value); });
-    });
-  } else {
-    line(read, write);
-  }
-}
