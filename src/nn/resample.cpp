@@ -1,6 +1,7 @@
 #include "tapegrad/nn/resample.h"
 
 #include "core/check.h"
+#include "tapegrad/autograd/ops/conv.h"
 #include "tapegrad/autograd/ops/image.h"
 #include "tapegrad/autograd/ops/pool.h"
 #include "tapegrad/autograd/ops/resample.h"
@@ -66,7 +67,9 @@ Upsample2d::Upsample2d(int64_t channels)
   remember<Upsample2d>(channels);
 }
 
-Tensor Upsample2d::forward(const Tensor& x) const { return conv(upsample_nearest_2x(x)); }
+Tensor Upsample2d::forward(const Tensor& x) const {
+  return upsample_conv2d(x, conv.next_weight(), conv.bias);
+}
 
 Downsample2d::Downsample2d(int64_t channels, const Downsample2dOptions& options)
     : conv(add("conv", Conv2d(channels, channels, 3, {.stride = 2, .padding = options.padding}))),

@@ -35,6 +35,14 @@ TEST(OpErrors, AnUndefinedTensorIsNamedAsSuch) {
   EXPECT_ERROR(euler_step(x, none, {}), "euler_step", "absent");
 }
 
+TEST(OpErrors, UpsampleConv2d) {
+  const Tensor x = ones({1, 2, 4, 4});
+  EXPECT_ERROR(upsample_conv2d(x, ones({5, 2, 1, 1})), "upsample_conv2d", "(5, 2, 3, 3)");
+  EXPECT_ERROR(upsample_conv2d(x, ones({5, 3, 3, 3})), "weight", "(5, 2, 3, 3)", "(5, 3, 3, 3)");
+  EXPECT_ERROR(upsample_conv2d(x, ones({5, 2, 3, 3}), ones({2})), "bias", "(5)");
+  EXPECT_ERROR(upsample_conv2d(x[0], ones({5, 2, 3, 3})), "upsample_conv2d", "(2, 4, 4)");
+}
+
 TEST(OpErrors, Factories) {
   EXPECT_ERROR(zeros({2, -1}), "zeros", "(2, -1)");
   EXPECT_ERROR(randn({-1}), "randn", "negative");

@@ -19,6 +19,7 @@ struct Case {
   Shape x;
   Shape weight;
   ConvOptions options = {};
+  bool upsamples = false;
 };
 
 std::ostream& operator<<(std::ostream& stream, const Case& shapes) { return stream << shapes.name; }
@@ -37,6 +38,9 @@ std::vector<Case> cases() {
       {"Winograd1dOnePiece", {1, 64, 150}, {64, 64, 4}, {.padding = 1}},
       {"Winograd1dPartialPiece", {1, 48, 170}, {48, 48, 7}, {.padding = 9, .dilation = 3}},
       {"Winograd1dPhases", {1, 32, 300}, {48, 32, 16}, {.stride = 2, .padding = 7}},
+      {"UpsampledPartialTiles", {3, 20, 7, 5}, {28, 20, 3, 3}, {}, true},
+      {"UpsampledFewTiles", {2, 64, 3, 6}, {72, 64, 3, 3}, {}, true},
+      {"UpsampledSeveralBlocks", {2, 16, 24, 23}, {16, 16, 3, 3}, {}, true},
       {"ThreeInputs", {2, 3, 11, 12}, {20, 3, 3, 3}, {.stride = 2, .padding = 1}},
       {"ThreeOutputs", {2, 20, 11, 12}, {3, 20, 3, 3}, {.padding = 1}},
       {"Depthwise", {2, 19, 11, 12}, {19, 1, 3, 3}, {.padding = 1, .groups = 19}},
@@ -51,7 +55,9 @@ std::vector<Tensor> outcome(const Case& shapes) {
   const Tensor weight = randn(shapes.weight, random).requires_grad_();
   const Tensor bias = randn({shapes.weight[0]}, random).requires_grad_();
   Tape tape;
-  const Tensor y = (x.dim() == 3 ? conv1d : conv2d)(x, weight, bias, shapes.options);
+  const Tensor y = shapes.upsamples
+                       ? upsample_conv2d(x, weight, bias)
+                       : (x.dim() == 3 ? conv1d : conv2d)(x, weight, bias, shapes.options);
   std::vector<Tensor> all = tape.grad(y, {x, weight, bias}, {.gradient = randn(y.shape(), random)});
   all.push_back(y.detach());
   return all;

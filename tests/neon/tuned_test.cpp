@@ -21,6 +21,7 @@
 #include "tapegrad/kernels/resample.h"
 #include "tapegrad/kernels/resblock.h"
 #include "tapegrad/kernels/snake.h"
+#include "tapegrad/kernels/upsample_conv.h"
 
 namespace tapegrad::kernels {
 namespace {
@@ -95,6 +96,13 @@ Arrays run_resblock(int64_t c) {
   return {resblock(x, p, {.groups = 2}).y, dx, d.gamma1, d.beta1, d.weight1, d.gamma2, d.weight2};
 }
 
+Arrays run_upsample_conv(int64_t c) {
+  const Array x = draw({2, c, 5, 6}), w = draw({c, c, 3, 3}), dx = like(x), dw = like(w);
+  const Array y = upsample_conv2d(x, w, draw({c}));
+  upsample_conv2d_backward(x, w, like(y), dx, dw, {});
+  return {y, dx, dw};
+}
+
 Arrays run_batch_norm(int64_t c) {
   const Array x = draw({3, c, 9}), w = draw({c}), dx = like(x), dw = like(w), db = like(w);
   const auto [y, moments] = batch_norm(x, w, w, {}, {}, {.training = true});
@@ -162,6 +170,7 @@ void compare_all() {
     compare_conv({2, c, 70}, {c, c, 3}, {.padding = 2, .dilation = 2});
     compare_conv({2, c, 70}, {24, c, 1}, {});
     for (const auto& [name, run] : {std::pair{"resblock", &run_resblock},
+                                    {"upsample_conv2d", &run_upsample_conv},
                                     {"batch_norm", &run_batch_norm},
                                     {"attention", &run_attention},
                                     {"linear", &run_linear},

@@ -2,6 +2,7 @@
 
 #include "kernels/checks.h"
 #include "tapegrad/autograd/record.h"
+#include "tapegrad/kernels/upsample_conv.h"
 
 namespace tapegrad {
 namespace {
@@ -48,6 +49,15 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
 Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias,
               const ConvOptions& options) {
   return conv("conv3d", 3, x, weight, bias, options);
+}
+
+Tensor upsample_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  return record(
+      "upsample_conv2d", kernels::upsample_conv2d(x.array(), weight.array(), bias.array()),
+      {x, weight, bias}, [x = save(x), weight = save(weight)](const Array& dy, Gradients& dx) {
+        kernels::upsample_conv2d_backward(*x, *weight, dy, dx[0], dx.accumulator(1),
+                                          dx.accumulator(2));
+      });
 }
 
 Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias,

@@ -6,6 +6,7 @@
 #include "kernels/cpu/winograd.h"
 #include "kernels/order.h"
 #include "kernels/slots/resblock.h"
+#include "kernels/slots/upsample_conv.h"
 
 // Chooses the algorithm for each convolution, from its shapes alone, so that runs repeat.
 
@@ -33,6 +34,12 @@ Array as_filters(const Array& weight, int64_t groups) {
   shape[0] /= groups;
   shape.insert(0, groups);
   return weight.view(shape).permute({0, 3, 4, 5, 2, 1});
+}
+
+Array reversed(const Array& x, int dim) {
+  Shape strides = x.strides();
+  strides[dim] = -strides[dim];
+  return x.as_strided(x.shape(), strides, (x.size(dim) - 1) * x.stride(dim));
 }
 
 Window forward_window(const Array& weight, const ConvGeometry& g) {
@@ -101,12 +108,8 @@ void convolve_phases(const Array& dy, const Array& filters, const Array& bias,
     window.stride[axis] = 1;
     window.start[axis] = distance(last) / stride;
     window.step[axis] = tap_step * g.dilation[axis] / stride;
-    Shape shape = filters.shape();
-    Shape strides = filters.strides();
-    shape[axis + 1] = count;
-    strides[axis + 1] *= -tap_step;
-    convolve_phases(dy, filters.as_strided(shape, strides, last * filters.stride(axis + 1)), bias,
-                    g, part, axis + 1, window);
+    const Array own = reversed(filters.narrow(axis + 1, first, count, tap_step), axis + 1);
+    convolve_phases(dy, own, bias, g, part, axis + 1, window);
   }
 }
 
@@ -153,12 +156,51 @@ bool normalized_conv_weight_gradient(const Array& x, const Normalization& norm, 
   return true;
 }
 
+WinogradInput scaled_input(const Array& x, const Array& weight, Scaling scaling) {
+  return {.x = with_contiguous_channels(x),
+          .window = forward_window(weight, same_size_3x3),
+          .scaling = scaling};
+}
+
+bool upsample_conv_forward(const Array& x, const Array& weight, const Array& bias, const Array& y) {
+  if (x.dtype() != float32) return false;
+  const Array filters = as_filters(weight, 1);
+  const WinogradInput input = scaled_input(x, weight, Scaling::doubled_input);
+  if (!suits_winograd(input, filters, y)) return false;
+  winograd_conv(input, filters, bias, {}, y);
+  return true;
+}
+
+bool upsample_conv_input_gradient(const Array& dy, const Array& weight, const Gradient& dx) {
+  if (dy.dtype() != float32) return false;
+  const Array transposed = as_filters(weight, 1).transpose(4, 5);
+  const Array filters = reversed(reversed(transposed, 2), 3);
+  const WinogradInput input = scaled_input(dy, weight, Scaling::summed_output);
+  if (!suits_winograd(input, filters, dx.array)) return false;
+  write_contiguous_channels(dx, [&](const Gradient& out) {
+    winograd_conv(input, filters, {}, out.add ? out.array : Array(), out.array);
+  });
+  return true;
+}
+
+bool upsample_conv_weight_gradient(const Array& x, const Array& dy, const Array& dweight) {
+  if (x.dtype() != float32) return false;
+  const Array dfilters = as_filters(dweight, 1);
+  const WinogradInput input = scaled_input(x, dweight, Scaling::doubled_input);
+  if (!suits_winograd(input, dfilters, dy)) return false;
+  winograd_weight_gradient(input, with_contiguous_channels(dy), dfilters);
+  return true;
+}
+
 const bool filled =
     slots::conv_forward.set_tuned(cpu, conv_forward) &&
     slots::conv_input_gradient.set_tuned(cpu, conv_input_gradient) &&
     slots::conv_weight_gradient.set_tuned(cpu, conv_weight_gradient) &&
     slots::normalized_conv_forward.set_tuned(cpu, normalized_conv_forward) &&
-    slots::normalized_conv_weight_gradient.set_tuned(cpu, normalized_conv_weight_gradient);
+    slots::normalized_conv_weight_gradient.set_tuned(cpu, normalized_conv_weight_gradient) &&
+    slots::upsample_conv_forward.set_tuned(cpu, upsample_conv_forward) &&
+    slots::upsample_conv_input_gradient.set_tuned(cpu, upsample_conv_input_gradient) &&
+    slots::upsample_conv_weight_gradient.set_tuned(cpu, upsample_conv_weight_gradient);
 
 }  // namespace
 }  // namespace tapegrad::kernels

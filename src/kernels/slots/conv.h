@@ -14,6 +14,8 @@ struct ConvGeometry {
   int64_t groups = 1;
 };
 
+inline constexpr ConvGeometry same_size_3x3{.padding = {0, 1, 1}};
+
 // Convolutions of every rank, transposed ones too, run on these three. Each array is
 // (N, C, D, H, W) and not empty. A bias is (N, C), often with stride 0 for N, or absent.
 

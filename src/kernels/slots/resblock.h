@@ -3,11 +3,7 @@
 #include "kernels/slots/conv.h"
 #include "kernels/slots/group_norm.h"
 
-namespace tapegrad::kernels {
-
-inline constexpr ConvGeometry same_size_3x3{.padding = {0, 1, 1}};
-
-namespace slots {
+namespace tapegrad::kernels::slots {
 
 // A 3x3 convolution that normalises and activates its input as it reads it. These have no plain
 // version: where they decline, the resblock runs the norm and the convolution in turn. Arrays are
@@ -18,5 +14,4 @@ extern constinit Kernel<Normalization, Array, Array, Array, Array> normalized_co
 /// (x, normalization, dy, dweight to add to)
 extern constinit Kernel<Normalization, Array, Array> normalized_conv_weight_gradient;
 
-}  // namespace slots
-}  // namespace tapegrad::kernels
+}  // namespace tapegrad::kernels::slots

@@ -165,6 +165,14 @@ Descriptions products() {
       {"conv3d", convolution<ConvOptions, conv3d, 3>, 8},
       {"conv_transpose1d", convolution<ConvTransposeOptions, conv_transpose1d, 1>, 24},
       {"conv_transpose2d", convolution<ConvTransposeOptions, conv_transpose2d, 2>, 24},
+      {"upsample_conv2d",
+       CALL{
+         const Shape x = in.image();
+         const int64_t out = in.channels();
+         return upsample_conv2d(in.x(x), in.parameter({out, x[1], 3, 3}),
+                                in.maybe_parameter({out}));
+       },
+       20},
       {"resblock", residual_block, 24},
       {"scaled_dot_product_attention", attend, 15},
       {"matmul", multiply, 14},
