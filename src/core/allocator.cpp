@@ -34,13 +34,14 @@ void set_memory_reuse(MemoryReuse reuse) {
 
 int64_t bytes_allocated_by_thread() { return thread_total; }
 
-Block Allocator::allocate(int64_t bytes) {
+Block Allocator::allocate(int64_t bytes, int owner) {
   const std::scoped_lock lock(mutex_);
   // A block that will not be reused has its exact size, so that a sanitizer sees every overrun.
   const int64_t size =
       memory_reuse == MemoryReuse::none ? std::max<int64_t>(bytes, 1) : size_class(bytes);
-  Block block = reuse(size);
+  Block block = reuse(size, owner);
   if (block.data == nullptr) block = grow(size);
+  block.owner = owner;
   thread_total += bytes;
   stats_.in_use += block.bytes;
   stats_.peak = std::max(stats_.peak, stats_.in_use);
@@ -48,15 +49,17 @@ Block Allocator::allocate(int64_t bytes) {
   return block;
 }
 
-Block Allocator::reuse(int64_t bytes) {
+Block Allocator::reuse(int64_t bytes, int owner) {
   // A large request takes a block up to twice its size rather than raise the process's peak.
-  const int64_t largest = bytes >= (1 << 18) ? 2 * bytes : bytes;
-  for (int64_t size = bytes; size <= largest; size = size_class(size + 1)) {
-    const auto found = idle_.find(size);
-    if (found == idle_.end() || found->second.empty()) continue;
-    const Block block{.data = found->second.back().data, .bytes = size};
-    found->second.pop_back();
-    stats_.cached -= size;
+  // Scratch comes back at once, and so may take any.
+  const int64_t largest = owner != anyone ? INT64_MAX : bytes >= (1 << 18) ? 2 * bytes : bytes;
+  for (auto entry = idle_.lower_bound({owner, bytes}); entry != idle_.end(); ++entry) {
+    auto& [key, blocks] = *entry;
+    if (key > std::pair(owner, largest)) break;
+    if (blocks.empty()) continue;
+    const Block block{.data = blocks.back().data, .bytes = key.second};
+    blocks.pop_back();
+    stats_.cached -= block.bytes;
     return block;
   }
   return {};
@@ -85,7 +88,8 @@ void Allocator::trim(int64_t keep) {
     const auto age = [](const auto& entry) {
       return entry.second.empty() ? UINT64_MAX : entry.second.front().since;
     };
-    auto& [bytes, blocks] = *std::ranges::min_element(idle_, {}, age);
+    auto& [key, blocks] = *std::ranges::min_element(idle_, {}, age);
+    const int64_t bytes = key.second;
     surrender({.data = blocks.front().data, .bytes = bytes});
     blocks.erase(blocks.begin());
     stats_.cached -= bytes;
@@ -100,7 +104,7 @@ void Allocator::release(Block block) noexcept {
     return;
   }
   if (memory_reuse == MemoryReuse::fill_with_nan) poison(block);
-  idle_[block.bytes].push_back({.data = block.data, .since = ++clock_});
+  idle_[{block.owner, block.bytes}].push_back({.data = block.data, .since = ++clock_});
   stats_.cached += block.bytes;
 }
 

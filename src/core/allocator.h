@@ -2,17 +2,21 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <mutex>
-#include <unordered_map>
 #include <vector>
 
 #include "tapegrad/core/memory.h"
 
 namespace tapegrad {
 
+/// The owner of a block that is not one thread's scratch.
+inline constexpr int anyone = -1;
+
 struct Block {
   std::byte* data = nullptr;
   int64_t bytes = 0;
+  int owner = anyone;
 };
 
 /// Keeps freed blocks by size and hands out the most recently used first, while it is still in
@@ -24,7 +28,8 @@ class Allocator {
   Allocator& operator=(const Allocator&) = delete;
   virtual ~Allocator() = default;
 
-  Block allocate(int64_t bytes);
+  /// A block is only ever reused for the same owner.
+  Block allocate(int64_t bytes, int owner = anyone);
   void release(Block block) noexcept;
   void release_cached();
   MemoryStats stats();
@@ -43,12 +48,13 @@ class Allocator {
     uint64_t since;
   };
 
-  Block reuse(int64_t bytes);
+  Block reuse(int64_t bytes, int owner);
   Block grow(int64_t bytes);
   void trim(int64_t keep);
 
   std::mutex mutex_;
-  std::unordered_map<int64_t, std::vector<Idle>> idle_;
+  /// By owner and size.
+  std::map<std::pair<int, int64_t>, std::vector<Idle>> idle_;
   uint64_t clock_ = 0;
   int64_t highest_use_ = 0;
   MemoryStats stats_;

@@ -1,6 +1,7 @@
 #include "kernels/slots/attention.h"
 
 #include "kernels/cpu/gemm.h"
+#include "kernels/cpu/scratch.h"
 #include "kernels/cpu/split.h"
 #include "tapegrad/kernels/copy.h"
 #include "tapegrad/kernels/sum.h"
@@ -71,11 +72,10 @@ void put_rows(const Matrix from, const Matrix to, bool add) {
 class Room {
  public:
   Room(int threads, int64_t rows, int64_t columns)
-      : columns_(columns), array_(Array::empty({threads, rows, spacious_stride(columns)})) {}
+      : columns_(columns), stride_(spacious_stride(columns)), scratch_(threads, rows * stride_) {}
 
   Matrix of(int64_t thread, int64_t rows) const {
-    return {array_.data<float>() + (thread * array_.strides()[0]), rows, columns_,
-            array_.strides()[1]};
+    return {scratch_[thread], rows, columns_, stride_};
   }
 
   Matrix hold(int64_t thread, const Matrix& x) const {
@@ -90,7 +90,8 @@ class Room {
 
  private:
   int64_t columns_;
-  Array array_;
+  int64_t stride_;
+  Scratch scratch_;
 };
 
 /// What the forward and the backward share: the scores of a block of queries, and who takes which.

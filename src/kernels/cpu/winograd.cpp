@@ -56,9 +56,12 @@ struct Needed {
 /// A Transformer for each thread.
 class Team {
  public:
-  Team(int threads, const WinogradInput& input, const TileGrid& grid, int64_t outputs) {
+  Team(int threads, const WinogradInput& input, const TileGrid& grid, int64_t outputs)
+      : rows_(threads, input.norm != nullptr ? 6 * input.x.size(4) * input.x.size(1) : 0) {
     members_.reserve(threads);
-    for (int thread = 0; thread < threads; ++thread) members_.emplace_back(input, grid, outputs);
+    for (int thread = 0; thread < threads; ++thread) {
+      members_.emplace_back(input, grid, outputs, rows_[thread]);
+    }
   }
 
   int size() const { return static_cast<int>(members_.size()); }
@@ -74,6 +77,7 @@ class Team {
   }
 
  private:
+  Scratch rows_;
   std::vector<Transformer> members_;
 };
 
@@ -84,26 +88,22 @@ class FilterPoints {
       : filters_(filters),
         rows_{0, sizes.inputs},
         is_shared_(split.row_parts() > 1),
-        points_(is_shared_ ? 1 : team.size(), sizes.points, sizes.inputs,
-                is_shared_ ? sizes.outputs : split.columns(0).size()) {
-    if (is_shared_) {
-      const Array ordered = filters.stride(5) == 1 ? filters : contiguous(filters);
-      team.share(sizes.inputs, [&](Transformer& transformer, Range rows) {
-        transformer.from_filters(ordered, rows, points_[0].from(rows.begin, 0));
-      });
-    } else if (filters.stride(5) != 1) {
-      Shape shape = filters.shape();
-      shape[0] = team.size();
-      shape[5] = split.columns(0).size();
-      reordered_ = Array::empty(shape);
-    }
+        points_(is_shared_, team.size(), sizes.points, sizes.inputs,
+                is_shared_ ? sizes.outputs : split.columns(0).size()),
+        reordered_(is_shared_ || filters.stride(5) == 1 ? 0 : team.size(),
+                   filters.numel() / sizes.outputs * split.columns(0).size()) {
+    if (!is_shared_) return;
+    const Array ordered = filters.stride(5) == 1 ? filters : contiguous(filters);
+    team.share(sizes.inputs, [&](Transformer& transformer, Range rows) {
+      transformer.from_filters(ordered, rows, points_[0].from(rows.begin, 0));
+    });
   }
 
   Points of(const Split::Task& task, Transformer& transformer) const {
     if (is_shared_) return points_[0].from(0, task.columns.begin);
     Array own = filters_.narrow(5, task.columns.begin, task.columns.size());
-    if (reordered_) {
-      const Array ordered = reordered_.narrow(0, task.thread, 1).narrow(5, 0, own.size(5));
+    if (own.stride(5) != 1) {
+      const Array ordered = reordered_.as_array(task.thread, own.shape());
       copy(own, ordered);
       own = ordered;
     }
@@ -116,7 +116,7 @@ class FilterPoints {
   Range rows_;
   bool is_shared_;
   PointSets points_;
-  Array reordered_;
+  Scratch reordered_;
 };
 
 }  // namespace
@@ -138,7 +138,8 @@ void winograd_conv(const WinogradInput& input, const Array& filters, const Array
   const FilterPoints filter_points(filters, sizes, split, team);
 
   const bool shares_inputs = split.column_parts() > 1;
-  const PointSets shared(shares_inputs ? 1 : 0, sizes.points, sizes.tiles, sizes.inputs);
+  const PointSets shared(true, team.size(), sizes.points, shares_inputs ? sizes.tiles : 0,
+                         sizes.inputs);
   if (shares_inputs) {
     team.share(sizes.tiles, [&](Transformer& transformer, Range tiles) {
       transformer.from_inputs(tiles, shared[0].from(tiles.begin, 0));
@@ -146,7 +147,7 @@ void winograd_conv(const WinogradInput& input, const Array& filters, const Array
   }
 
   const int64_t width = round_up(split.columns(0).size(), lanes);
-  const PointSets work(team.size(), sizes.points + 1, split.rows(0).size(),
+  const PointSets work(false, team.size(), sizes.points + 1, split.rows(0).size(),
                        shares_inputs ? width : std::max(sizes.inputs, width));
   split.each([&](const Split::Task& task) {
     Transformer& transformer = team[task.thread];
@@ -194,8 +195,8 @@ void winograd_weight_gradient(const WinogradInput& input, const Array& dy, const
 
   const bool shares_tiles = split.column_parts() > 1;
   const int64_t block = shares_tiles ? sizes.tiles : sizes.block();
-  const PointSets sources(shares_tiles ? 1 : team.size(), sizes.points, block, sizes.inputs);
-  const PointSets incoming(shares_tiles ? 1 : team.size(), sizes.points, block, sizes.outputs);
+  const PointSets sources(shares_tiles, team.size(), sizes.points, block, sizes.inputs);
+  const PointSets incoming(shares_tiles, team.size(), sizes.points, block, sizes.outputs);
   if (shares_tiles) {
     team.share(sizes.tiles, [&](Transformer& transformer, Range tiles) {
       transformer.from_inputs(tiles, sources[0].from(tiles.begin, 0));
@@ -207,7 +208,8 @@ void winograd_weight_gradient(const WinogradInput& input, const Array& dy, const
   Shape shape = dfilters.shape();
   shape[0] = split.row_parts();
   const Array partial = in_place ? dfilters : Array::empty(shape);
-  const PointSets all_sums(team.size(), sizes.points, split.columns(0).size(), sizes.outputs);
+  const PointSets all_sums(false, team.size(), sizes.points, split.columns(0).size(),
+                           sizes.outputs);
   split.each([&](const Split::Task& task) {
     Transformer& transformer = team[task.thread];
     const Points sums = all_sums[task.thread];

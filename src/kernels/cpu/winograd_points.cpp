@@ -13,27 +13,23 @@ int64_t tile_width(const WinogradInput& input, const TileGrid& grid) {
 
 }  // namespace
 
-PointSets::PointSets(int64_t sets, int64_t points, int64_t rows, int64_t channels)
+PointSets::PointSets(bool is_shared, int threads, int64_t points, int64_t rows, int64_t channels)
     : row_stride_(spacious_stride(channels)),
       // One cache line more keeps the points of a tile out of each other's cache sets.
       point_stride_(round_up(rows * row_stride_, 32) + 16),
-      array_(Array::empty({sets, points * point_stride_})) {}
+      shared_(is_shared ? Array::empty({points * point_stride_}) : Array()),
+      own_(is_shared ? 0 : threads, points * point_stride_) {}
 
-Points PointSets::operator[](int64_t thread) const {
-  const int64_t set = array_.size(0) == 1 ? 0 : thread;
-  return {array_.data<float>() + (set * array_.stride(0)), row_stride_, point_stride_};
-}
-
-Transformer::Transformer(const WinogradInput& input, const TileGrid& grid, int64_t outputs)
+Transformer::Transformer(const WinogradInput& input, const TileGrid& grid, int64_t outputs,
+                         float* rows)
     : input_(input),
       grid_(grid),
       transforms_(transforms_for(input.window, input.scaling)),
       zeros_(std::max(input.x.size(1), outputs)),
       discarded_(outputs),
-      offsets_(tile_width(input, grid)) {
-  if (input.norm == nullptr) return;
-  affine_.emplace(*input.norm, input.x.size(1));
-  rows_ = Array::empty({6, input.x.size(4) * input.x.size(1)});
+      offsets_(tile_width(input, grid)),
+      rows_(rows) {
+  if (input.norm != nullptr) affine_.emplace(*input.norm, input.x.size(1));
 }
 
 const float* Transformer::row_start(int64_t sample, int64_t row) {
@@ -41,7 +37,7 @@ const float* Transformer::row_start(int64_t sample, int64_t row) {
   if (row < 0 || row >= x.shape[3]) return nullptr;
   const float* raw = input_.x.data<float>() + (sample * x.strides[0]) + (row * x.strides[3]);
   if (!affine_) return raw;
-  float* normalized = rows_.data<float>() + (row % 6 * rows_.strides()[0]);
+  float* normalized = rows_ + (row % 6 * x.shape[4] * x.shape[1]);
   const int64_t number = (sample * x.shape[3]) + row;
   if (held_[row % 6] != number) {
     held_[row % 6] = number;

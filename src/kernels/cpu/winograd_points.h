@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/cpu/normalize.h"
+#include "kernels/cpu/scratch.h"
 #include "kernels/cpu/winograd_tiles.h"
 #include "kernels/cpu/winograd_transforms.h"
 
@@ -37,21 +38,25 @@ struct Points {
 /// Room for Points: one set for each thread, or a single one that they share.
 class PointSets {
  public:
-  PointSets(int64_t sets, int64_t points, int64_t rows, int64_t channels);
+  PointSets(bool is_shared, int threads, int64_t points, int64_t rows, int64_t channels);
 
-  Points operator[](int64_t thread) const;
+  Points operator[](int64_t thread) const {
+    return {shared_ ? shared_.data<float>() : own_[thread], row_stride_, point_stride_};
+  }
 
  private:
   int64_t row_stride_;
   int64_t point_stride_;
-  Array array_;
+  Array shared_;
+  Scratch own_;
 };
 
 /// The transforms of one convolution, with what one thread needs to run them. A range of tiles or
 /// of a filter's rows, and one of channels, always lands in the first rows and columns of Points.
 class alignas(64) Transformer {
  public:
-  Transformer(const WinogradInput& input, const TileGrid& grid, int64_t outputs);
+  /// `rows` has room for six rows of x, if that is to be normalised.
+  Transformer(const WinogradInput& input, const TileGrid& grid, int64_t outputs, float* rows);
 
   void from_inputs(Range tiles, const Points& to);
   void from_outputs(Range tiles, const Array& y, const Points& to);
@@ -85,7 +90,7 @@ class alignas(64) Transformer {
 
   /// The last six normalised rows are kept, so that the whole activation never exists.
   std::optional<ChannelAffine> affine_;
-  Array rows_;
+  float* rows_;
   std::array<int64_t, 6> held_ = {-1, -1, -1, -1, -1, -1};
 };
 
