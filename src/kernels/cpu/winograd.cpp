@@ -53,32 +53,38 @@ struct Needed {
   std::array<std::span<const float>, N> stretches;
 };
 
-/// A Transformer for each thread.
+/// A Transformer for each thread, which makes its own so that their memory lies apart.
 class Team {
  public:
   Team(int threads, const WinogradInput& input, const TileGrid& grid, int64_t outputs)
-      : rows_(threads, input.norm != nullptr ? 6 * input.x.size(4) * input.x.size(1) : 0) {
-    members_.reserve(threads);
-    for (int thread = 0; thread < threads; ++thread) {
-      members_.emplace_back(input, grid, outputs, rows_[thread]);
-    }
-  }
+      : input_(input),
+        grid_(grid),
+        outputs_(outputs),
+        rows_(threads, input.norm != nullptr ? 6 * input.x.size(4) * input.x.size(1) : 0),
+        members_(threads) {}
 
   int size() const { return static_cast<int>(members_.size()); }
-  Transformer& operator[](int64_t thread) { return members_[thread]; }
+
+  Transformer& operator[](int64_t thread) {
+    std::optional<Transformer>& member = members_[thread];
+    return member ? *member : member.emplace(input_, grid_, outputs_, rows_[thread]);
+  }
 
   /// Calls visit(transformer, rows) on a share of `count` rows for each thread.
   template <class Visit>
   void share(int64_t count, const Visit& visit) {
     const int64_t shares = std::min<int64_t>(count, size());
     for_tasks(shares, size(), [&](int64_t part, int64_t thread) {
-      visit(members_[thread], part_of(count, shares, part));
+      visit((*this)[thread], part_of(count, shares, part));
     });
   }
 
  private:
+  const WinogradInput& input_;
+  const TileGrid& grid_;
+  int64_t outputs_;
   Scratch rows_;
-  std::vector<Transformer> members_;
+  std::vector<std::optional<Transformer>> members_;
 };
 
 /// Gives each task its columns of the transformed filters.

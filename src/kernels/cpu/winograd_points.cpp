@@ -27,7 +27,7 @@ Transformer::Transformer(const WinogradInput& input, const TileGrid& grid, int64
       transforms_(transforms_for(input.window, input.scaling)),
       zeros_(std::max(input.x.size(1), outputs)),
       discarded_(outputs),
-      offsets_(tile_width(input, grid)),
+      width_(tile_width(input, grid)),
       rows_(rows) {
   if (input.norm != nullptr) affine_.emplace(*input.norm, input.x.size(1));
 }
@@ -51,22 +51,23 @@ void Transformer::find_inputs(const TileGrid::Tile& tile, const float** pixels) 
   const Window& window = input_.window;
   const Layout& x = input_.x.layout();
   const int halvings = input_.scaling == Scaling::doubled_input ? 1 : 0;
-  const int64_t width = std::ssize(offsets_);
-  for (int64_t j = 0; j < width; ++j) {
-    const int64_t column = (tile.column >> halvings) + window.start[2] + (j * window.step[2]);
-    offsets_[j] = column >= 0 && column < x.shape[4] ? column * x.strides[4] : -1;
-  }
-  const bool is_new_row = tile.sample != last_.sample || tile.row != last_.row;
-  last_ = tile;
-  const float* zeros = zeros_.data();
-  for (int64_t i = 0; i < (window.taps[1] == 3 ? width : 1); ++i) {
-    if (is_new_row) {
-      starts_[i] =
-          row_start(tile.sample, (tile.row >> halvings) + window.start[1] + (i * window.step[1]));
+  const int64_t width = width_;
+  const int64_t height = window.taps[1] == 3 ? width : 1;
+  if (tile.sample != last_.sample || tile.row != last_.row) {
+    const int64_t first = (tile.row >> halvings) + window.start[1];
+    for (int64_t i = 0; i < height; ++i) {
+      starts_[i] = row_start(tile.sample, first + (i * window.step[1]));
     }
-    const float* row = starts_[i];
-    for (const int64_t offset : offsets_) {
-      *pixels++ = row != nullptr && offset >= 0 ? row + offset : zeros;
+    last_ = tile;
+  }
+  const float* zeros = zeros_.data();
+  const int64_t first = (tile.column >> halvings) + window.start[2];
+  for (int64_t j = 0; j < width; ++j) {
+    const int64_t column = first + (j * window.step[2]);
+    const bool is_inside = column >= 0 && column < x.shape[4];
+    const int64_t offset = column * x.strides[4];
+    for (int64_t i = 0; i < height; ++i) {
+      pixels[(i * width) + j] = is_inside && starts_[i] != nullptr ? starts_[i] + offset : zeros;
     }
   }
 }

@@ -82,9 +82,9 @@ class alignas(64) Transformer {
   std::vector<float> zeros_;
   std::vector<float> discarded_;
 
-  /// Where the columns of the tile lie within a row, or -1 outside.
-  std::vector<int64_t> offsets_;
-  /// Where its rows start, or null outside. Tiles that lie side by side share them.
+  /// The inputs that a tile reads along the width.
+  int64_t width_;
+  /// Where the tile's rows start, or null outside. Tiles that lie side by side share them.
   std::array<const float*, 6> starts_ = {};
   TileGrid::Tile last_ = {.sample = -1, .row = 0, .column = 0};
 
