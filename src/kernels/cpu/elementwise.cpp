@@ -35,15 +35,16 @@ struct Row {
   bool add;
 };
 
-/// Writes each wanted part to its output. The switch over functions stays inside the loop: it is
-/// always predicted, and one loop for each function would take minutes to compile.
-template <Part... Wanted>
+using RowFunction = void (*)(Function, float, float, const Row&);
+
+/// Writes each wanted part to its output. `Fixed` is the function, or else the switch over
+/// functions stays inside the loop.
+template <auto Fixed, Part... Wanted>
 void compute_row(Function function, float p, float q, const Row& given) {
   const Row row = given;  // A copy, which the stores cannot alias.
-  for (int64_t i = 0; i < row.length; i += lanes) {
-    const int64_t count = std::min(lanes, row.length - i);
+  const auto compute = [&](int64_t i, auto count) TAPEGRAD_INLINED {
     const auto in = [&](int k) TAPEGRAD_INLINED {
-      const float* from = row.in[k] + (i * row.step[k]);
+      const float* from = row.in[k] + (i & -row.step[k]);
       return count == lanes ? load(from) : load(from, count);
     };
     const Evaluated<Pack> all = evaluate(function, in(0), in(1), Pack(p), Pack(q));
@@ -55,10 +56,32 @@ void compute_row(Function function, float p, float q, const Row& given) {
         put(results[k], row.out[k] + i, count, row.add);
       }
     });
+  };
+  if constexpr (std::is_same_v<decltype(Fixed), Function>) {
+    function = Fixed;
+    for_packs(row.length, compute);
+  } else {
+    for (int64_t i = 0; i < row.length; i += lanes) compute(i, std::min(lanes, row.length - i));
   }
 }
 
-using RowFunction = void (*)(Function, float, float, const Row&);
+/// Only the commonest functions get a loop of their own: one for each takes minutes to compile.
+template <Part... Wanted>
+RowFunction row_function(Function function) {
+  using enum Function;
+  switch (function) {
+    case affine:
+      return compute_row<affine, Wanted...>;
+    case combine:
+      return compute_row<combine, Wanted...>;
+    case mul:
+      return compute_row<mul, Wanted...>;
+    case gated_tanh:
+      return compute_row<gated_tanh, Wanted...>;
+    default:
+      return compute_row<nullptr, Wanted...>;
+  }
+}
 
 /// Both outputs have one shape and strides. A function with one result leaves the second alone.
 bool compute_rows(RowFunction compute, const Array& out, const Array& second, bool add,
@@ -99,16 +122,16 @@ bool compute_rows(RowFunction compute, const Array& out, const Array& second, bo
 
 bool elementwise(const Array& out, bool add, const Elementwise& f, Part part,
                  const Operands& operands) {
-  const RowFunction compute = part == Part::value  ? compute_row<Part::value>
-                              : part == Part::by_a ? compute_row<Part::by_a>
-                                                   : compute_row<Part::by_b>;
+  const RowFunction compute = part == Part::value  ? row_function<Part::value>(f.function)
+                              : part == Part::by_a ? row_function<Part::by_a>(f.function)
+                                                   : row_function<Part::by_b>(f.function);
   return compute_rows(compute, out, out, add, f, operands);
 }
 
 bool elementwise_gradients(const Array& da, const Array& db, bool add, const Elementwise& f,
                            const Operands& operands) {
   return da.strides() == db.strides() &&
-         compute_rows(compute_row<Part::by_a, Part::by_b>, da, db, add, f, operands);
+         compute_rows(row_function<Part::by_a, Part::by_b>(f.function), da, db, add, f, operands);
 }
 
 }  // namespace
