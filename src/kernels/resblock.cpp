@@ -111,9 +111,9 @@ struct Stage {
     conv_backward_weight(activation(), dy, {.padding = 1}, dweight);
   }
 
-  /// The gradient of the norm's activated result.
-  Array backward_activation(const Array& dy) const {
-    Array gradient = Array::empty_like(x);
+  /// The gradient of the norm's activated result, in `room` if that is laid out as x is.
+  Array backward_activation(const Array& dy, const Array& room = {}) const {
+    Array gradient = room && room.strides() == x.strides() ? room : Array::empty_like(x);
     conv_backward_input(dy, weight, {.padding = 1}, gradient);
     if (dropout > 0) dropout_backward(gradient, draw, dropout, gradient);
     return gradient;
@@ -234,8 +234,8 @@ void resblock_backward(const Array& x_given, const Parameters& p, const Resblock
   first.backward_weight(dh, d.weight1);
 
   if (!needs_first_norm) return;
-  const AffineGradients affine =
-      group_normalize_backward(x, first.norm, first.backward_activation(dh), dx);
+  const Array dactive = first.backward_activation(dh, dx.add ? Array() : dx.array);
+  const AffineGradients affine = group_normalize_backward(x, first.norm, dactive, dx);
   accumulate(affine.weight, d.gamma1);
   accumulate(affine.bias, d.beta1);
   if (p.skip_weight) {
