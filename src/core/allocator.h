@@ -6,6 +6,7 @@
 #include <mutex>
 #include <vector>
 
+#include "core/page_heap.h"
 #include "tapegrad/core/memory.h"
 
 namespace tapegrad {
@@ -17,13 +18,15 @@ struct Block {
   std::byte* data = nullptr;
   int64_t bytes = 0;
   int owner = anyone;
+  bool is_from_heap = false;
 };
 
 /// Keeps freed blocks by size and hands out the most recently used first, while it is still in
 /// the cache. A training step repeats its sizes, so after the first it asks the system for nothing.
 class Allocator {
  public:
-  Allocator() = default;
+  /// With `has_pages`, large blocks come from a PageHeap instead.
+  explicit Allocator(bool has_pages = false) : has_pages_(has_pages) {}
   Allocator(const Allocator&) = delete;
   Allocator& operator=(const Allocator&) = delete;
   virtual ~Allocator() = default;
@@ -48,13 +51,20 @@ class Allocator {
     uint64_t since;
   };
 
-  Block reuse(int64_t bytes, int owner);
-  Block grow(int64_t bytes);
+  /// An owner and a size.
+  using Key = std::pair<int, int64_t>;
+  using Shelves = std::map<Key, std::vector<Idle>>;
+
+  Block from_shelf(int64_t bytes, int owner);
+  Block from_heap(int64_t bytes);
+  Block take(Shelves::value_type& shelf, std::vector<Idle>::iterator idle);
+  std::byte* grow(int64_t bytes, bool for_heap);
   void trim(int64_t keep);
 
+  bool has_pages_;
   std::mutex mutex_;
-  /// By owner and size.
-  std::map<std::pair<int, int64_t>, std::vector<Idle>> idle_;
+  PageHeap heap_;
+  Shelves idle_;
   uint64_t clock_ = 0;
   int64_t highest_use_ = 0;
   MemoryStats stats_;

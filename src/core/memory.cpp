@@ -1,7 +1,5 @@
 #include "tapegrad/core/memory.h"
 
-#include <sys/mman.h>
-
 #include <cstdlib>
 #include <cstring>
 
@@ -13,28 +11,23 @@ namespace tapegrad {
 namespace {
 
 class HostAllocator final : public Allocator {
-  // Mapped blocks really return to the system when freed, and can use huge pages.
+ public:
+  HostAllocator() : Allocator(/*has_pages=*/true) {}
+
+ private:
   static constexpr int64_t mapped_from = 1 << 20;
-  // Linux grants far more than it has and kills the process later, so large requests are checked.
-  static constexpr int64_t checked_from = 1 << 28;
 
   std::byte* acquire(int64_t bytes) override {
-    if (bytes < mapped_from) {
-      void* data = nullptr;
-      return posix_memalign(&data, 64, bytes) == 0 ? static_cast<std::byte*>(data) : nullptr;
-    }
-    if (bytes >= checked_from && bytes > free_bytes()) return nullptr;
-    void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (data == MAP_FAILED) return nullptr;
-    madvise(data, bytes, MADV_HUGEPAGE);
-    return static_cast<std::byte*>(data);
+    if (bytes >= mapped_from) return map_pages(bytes);
+    void* data = nullptr;
+    return posix_memalign(&data, 64, bytes) == 0 ? static_cast<std::byte*>(data) : nullptr;
   }
 
   void surrender(Block block) noexcept override {
     if (block.bytes < mapped_from) {
       std::free(block.data);
     } else {
-      munmap(block.data, block.bytes);
+      unmap_pages(block.data, block.bytes);
     }
   }
 

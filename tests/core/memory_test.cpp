@@ -1,9 +1,12 @@
 #include "tapegrad/core/memory.h"
 
+#include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <thread>
 #include <vector>
 
+#include "core/allocator.h"
 #include "support/errors.h"
 #include "support/memory_reuse.h"
 #include "tapegrad/core/array.h"
@@ -37,14 +40,58 @@ TEST_F(Memory, ARepeatedStepAsksTheSystemForNothing) {
 TEST_F(Memory, StatisticsFollowUse) {
   const int64_t before = memory_stats().in_use;
   reset_peak_memory();
-  Array x = bytes(1 << 20);
-  EXPECT_EQ(memory_stats().in_use, before + (1 << 20));
+  Array x = bytes(2 << 20);
+  EXPECT_EQ(memory_stats().in_use, before + (2 << 20));
   x = {};
   EXPECT_EQ(memory_stats().in_use, before);
-  EXPECT_EQ(memory_stats().peak, before + (1 << 20));
-  EXPECT_EQ(memory_stats().cached, 1 << 20);
+  EXPECT_EQ(memory_stats().peak, before + (2 << 20));
+  EXPECT_EQ(memory_stats().cached, 2 << 20);
   release_cached_memory();
   EXPECT_EQ(memory_stats().cached, 0);
+}
+
+TEST_F(Memory, LargeBlocksAreSplitAndJoined) {
+  bytes(8 << 20);
+  const int64_t before = memory_stats().system_allocations;
+  std::vector<Array> parts;
+  for (const int64_t size : {1 << 20, 4 << 20, 1 << 19, 5 << 19}) {
+    parts.push_back(bytes(size));
+    std::memset(parts.back().bytes(), static_cast<int>(parts.size()), size);
+  }
+  EXPECT_EQ(memory_stats().cached, 0);
+  for (const int i : {1, 3, 0, 2}) {
+    EXPECT_EQ(parts[i].data<uint8_t>()[0], i + 1);
+    EXPECT_EQ(parts[i].data<uint8_t>()[parts[i].numel() - 1], i + 1);
+    parts[i] = {};
+  }
+  bytes(8 << 20);
+  EXPECT_EQ(memory_stats().system_allocations, before);
+}
+
+TEST_F(Memory, ReleasingTheCacheSparesANeighbourInUse) {
+  bytes(4 << 20);
+  Array first = bytes(300'000);
+  const Array second = bytes(300'000);
+  std::memset(second.bytes(), 7, second.numel());
+  first = {};
+  release_cached_memory();
+  EXPECT_EQ(memory_stats().cached, 0);
+  EXPECT_EQ(std::count(second.data<uint8_t>(), second.data<uint8_t>() + 300'000, 7), 300'000);
+}
+
+TEST_F(Memory, ScratchStaysWithItsThreadAndGrowsInPlaceOfTheOld) {
+  const auto borrow = [](int64_t size, int thread) {
+    const Block block = allocator(cpu).allocate(size, thread);
+    allocator(cpu).release(block);
+    return block.data;
+  };
+  const std::byte* own = borrow(4096, 0);
+  EXPECT_NE(borrow(4096, 1), own);
+  EXPECT_NE(bytes(4096).bytes(), own);
+  EXPECT_EQ(borrow(100, 0), own);
+  const int64_t before = memory_stats().cached;
+  borrow(8192, 0);
+  EXPECT_EQ(memory_stats().cached, before + 4096);
 }
 
 TEST_F(Memory, ChangingSizesDoNotFillTheCache) {
