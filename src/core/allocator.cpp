@@ -106,14 +106,15 @@ std::byte* Allocator::grow(int64_t bytes, bool for_heap) {
 }
 
 void Allocator::trim(int64_t keep) {
-  if (stats_.cached > keep) stats_.cached -= heap_.clear();
-  while (stats_.cached > keep) {
+  while (stats_.cached > keep && !idle_.empty()) {
     const auto age = [](const auto& entry) {
       return entry.second.empty() ? UINT64_MAX : entry.second.front().since;
     };
     auto& oldest = *std::ranges::min_element(idle_, {}, age);
+    if (oldest.second.empty()) break;
     surrender(take(oldest, oldest.second.begin()));
   }
+  if (stats_.cached > keep) stats_.cached -= heap_.clear();
 }
 
 void Allocator::release(Block block) noexcept {

@@ -111,9 +111,10 @@ struct Stage {
     conv_backward_weight(activation(), dy, {.padding = 1}, dweight);
   }
 
-  /// The gradient of the norm's activated result, in `room` if that is laid out as x is.
+  /// The gradient of the norm's activated result, in `room` if that lies as x does, but elsewhere.
   Array backward_activation(const Array& dy, const Array& room = {}) const {
-    Array gradient = room && room.strides() == x.strides() ? room : Array::empty_like(x);
+    const bool fits = room && room.strides() == x.strides() && room.bytes() != x.bytes();
+    Array gradient = fits ? room : Array::empty_like(x);
     conv_backward_input(dy, weight, {.padding = 1}, gradient);
     if (dropout > 0) dropout_backward(gradient, draw, dropout, gradient);
     return gradient;

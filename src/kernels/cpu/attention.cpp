@@ -1,5 +1,7 @@
 #include "kernels/slots/attention.h"
 
+#include <optional>
+
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/scratch.h"
 #include "kernels/cpu/split.h"
@@ -21,78 +23,10 @@ namespace {
 
 #include "kernels/cpu/transpose.inc"
 
+#include "kernels/cpu/attention_heads.inc"
+
 /// Scores exist for this many queries at a time, so memory grows with the keys alone.
 constexpr int64_t block = 2 * gemm_row_multiple;
-
-/// One of the strides is 1, as in a StridedFactor.
-struct Matrix {
-  float* row(int64_t i) const { return data + (i * row_stride); }
-  Matrix part(Range own) const {
-    return {row(own.begin), own.size(), columns, row_stride, column_stride};
-  }
-  Matrix transposed() const { return {data, columns, rows, column_stride, row_stride}; }
-
-  float* data;
-  int64_t rows;
-  int64_t columns;
-  int64_t row_stride;
-  int64_t column_stride = 1;
-};
-
-/// One head of an array (B, H, rows, columns).
-Matrix head_of(const Array& x, int64_t head) {
-  const auto& [shape, strides, dtype, device] = x.layout();
-  return {x.data<float>() + (head / shape[1] * strides[0]) + (head % shape[1] * strides[1]),
-          shape[2], shape[3], strides[2], strides[3]};
-}
-
-void multiply(const Matrix& a, const Matrix& b, const Matrix& c, bool add = false) {
-  gemm(StridedFactor{a.data, a.row_stride, a.column_stride}, {.rows = a.rows,
-                                                              .columns = b.columns,
-                                                              .depth = a.columns,
-                                                              .b = b.data,
-                                                              .b_stride = b.row_stride,
-                                                              .c = c.data,
-                                                              .c_stride = c.row_stride,
-                                                              .add = add});
-}
-
-/// Both have contiguous rows.
-void put_rows(const Matrix from, const Matrix to, bool add) {
-  for (int64_t i = 0; i < from.rows; ++i) {
-    for_packs(from.columns, [&](int64_t j, auto count) TAPEGRAD_INLINED {
-      prefetch(from.row(i) + j, 16 * from.row_stride);
-      put(load(from.row(i) + j, count), to.row(i) + j, count, add);
-    });
-  }
-}
-
-/// Room for one matrix on each thread. Heads are mostly cut from wider rows, and products over them
-/// are faster on such a copy.
-class Room {
- public:
-  Room(int threads, int64_t rows, int64_t columns)
-      : columns_(columns), stride_(spacious_stride(columns)), scratch_(threads, rows * stride_) {}
-
-  Matrix of(int64_t thread, int64_t rows) const {
-    return {scratch_[thread], rows, columns_, stride_};
-  }
-
-  Matrix hold(int64_t thread, const Matrix& x) const {
-    const Matrix own = of(thread, x.rows);
-    if (x.column_stride == 1 || x.columns == 1) {
-      put_rows(x, own, false);
-    } else {
-      transpose(x.data, x.column_stride, x.columns, x.rows, own.data, own.row_stride);
-    }
-    return own;
-  }
-
- private:
-  int64_t columns_;
-  int64_t stride_;
-  Scratch scratch_;
-};
 
 /// What the forward and the backward share: the scores of a block of queries, and who takes which.
 class Scores {
@@ -107,19 +41,11 @@ class Scores {
                    ? 1
                    : std::min<int64_t>(threads, ceil_div(queries, block))),
         query(as_factor(in.query)),
-        key(as_factor(in.key)),
-        value(as_factor(in.value)),
         in_(in),
         weights_(threads, block, keys),
-        keys_transposed_(threads, key.size(3), keys) {}
+        keys_transposed_(right_factors(in.key.transpose(2, 3))) {}
 
-  struct Task {
-    int64_t head;
-    /// A head's queries are shared only if there are too few heads.
-    int64_t share;
-    Range queries;
-    int64_t thread;
-  };
+  RightFactors right_factors(const Array& x) const { return {x, threads, shares > 1}; }
 
   template <class Visit>
   void for_heads(const Visit& visit) const {
@@ -133,7 +59,7 @@ class Scores {
   /// minus infinity for hidden keys and up to the end of the last vector.
   template <class Visit>
   void for_scores(const Task& task, const Visit& visit) const {
-    const Matrix right = keys_transposed_.hold(task.thread, head_of(key, task.head).transposed());
+    const Matrix right = keys_transposed_.of(task);
     for_blocks(task.queries, block, Split::row_unit, [&](Range rows) {
       const Matrix scores = weights_.of(task.thread, rows.size());
       multiply(head_of(query, task.head).part(rows), right, scores);
@@ -149,8 +75,6 @@ class Scores {
   int threads;
   int64_t shares;
   Array query;
-  Array key;
-  Array value;
 
  private:
   void hide(int64_t head, int64_t i, float* row) const {
@@ -167,7 +91,7 @@ class Scores {
 
   const AttentionInputs& in_;
   Room weights_;
-  Room keys_transposed_;
+  RightFactors keys_transposed_;
 };
 
 /// exp(scale score - shift)
@@ -204,10 +128,10 @@ void exponentiate(const Matrix scores, float scale, float* sums, float* log_sums
 
 bool attention(const Array& /*query*/, const AttentionInputs& in, const AttentionResult& result) {
   const Scores scores(in);
-  const Room values(scores.threads, scores.keys, in.value.size(3));
+  const RightFactors values = scores.right_factors(in.value);
   const Array y = result.y.stride(3) == 1 ? result.y : Array::empty(result.y.shape());
-  scores.for_heads([&](const Scores::Task& task) {
-    const Matrix value = values.hold(task.thread, head_of(scores.value, task.head));
+  scores.for_heads([&](const Task& task) {
+    const Matrix value = values.of(task);
     scores.for_scores(task, [&](Range rows, const Matrix& weights) {
       std::array<float, block> sums{};
       exponentiate(weights, scores.scale, sums.data(),
@@ -246,73 +170,39 @@ void softmax_backward(const Matrix scores, const Matrix gradient, float scale,
   }
 }
 
-/// Where tasks put a gradient: into the target, or into an array for each share of the queries.
-class Destination {
- public:
-  Destination(const Gradient& target, int64_t shares) : target_(target) {
-    if (!target) return;
-    Shape shape = target.array.shape();
-    shape.insert(0, shares);
-    const bool in_place = shares == 1 && target.array.stride(3) == 1;
-    parts_ = in_place ? target.array.unsqueeze(0) : Array::empty(shape);
-    add = in_place && target.add;
-  }
-
-  explicit operator bool() const { return parts_.defined(); }
-  Matrix of(int64_t share, int64_t head) const { return head_of(parts_.select(0, share), head); }
-
-  void finish() const {
-    if (parts_.storage() != target_.array.storage()) sum_to(parts_, target_);
-  }
-
-  bool add = false;
-
- private:
-  const Gradient& target_;
-  Array parts_;
-};
-
 bool attention_backward(const Array& incoming, const AttentionInputs& in,
                         const AttentionResult& result, const AttentionGradients& gradients) {
   const Scores scores(in);
   const int threads = scores.threads;
-  const int64_t width = in.key.size(3);
-  const int64_t value_width = in.value.size(3);
   const Array dy = as_factor(incoming);
   const Array log_sums = contiguous(result.log_sum);
-  const Room queries(threads, block, width);
-  const Room keys(threads, scores.keys, width);
-  const Room values_transposed(threads, value_width, scores.keys);
-  const Room dys(threads, block, value_width);
+  const RightFactors keys = scores.right_factors(in.key);
+  const RightFactors values_transposed = scores.right_factors(in.value.transpose(2, 3));
+  const Room queries(threads, block, in.query.size(3));
+  const Room dys(threads, block, dy.size(3));
   const Room dscores(threads, block, scores.keys);
-  const Room dkeys(threads, scores.keys, width);
-  const Room dvalues(threads, scores.keys, value_width);
-  const Destination dquery(gradients.query, 1);
-  const Destination dkey(gradients.key, scores.shares);
-  const Destination dvalue(gradients.value, scores.shares);
-  scores.for_heads([&](const Scores::Task& task) {
-    const int64_t head = task.head;
-    const int64_t thread = task.thread;
-    const Matrix key = keys.hold(thread, head_of(scores.key, head));
-    const Matrix value = values_transposed.hold(thread, head_of(scores.value, head).transposed());
-    const Matrix key_sums = dkeys.of(thread, scores.keys);
-    const Matrix value_sums = dvalues.of(thread, scores.keys);
+  const Destination dquery(gradients.query, 1, 0);
+  const Destination dkey(gradients.key, scores.shares, threads);
+  const Destination dvalue(gradients.value, scores.shares, threads);
+  scores.for_heads([&](const Task& task) {
+    const Matrix key = keys.of(task);
+    const Matrix value = values_transposed.of(task);
     scores.for_scores(task, [&](Range rows, const Matrix& weights) {
-      const Matrix dy_rows = dys.hold(thread, head_of(dy, head).part(rows));
-      const Matrix gradient = dscores.of(thread, rows.size());
+      const Matrix dy_rows = dys.hold(task.thread, head_of(dy, task.head).part(rows));
+      const Matrix gradient = dscores.of(task.thread, rows.size());
       multiply(dy_rows, value, gradient);
       softmax_backward(weights, gradient, scores.scale,
-                       log_sums.data<float>() + (head * scores.queries) + rows.begin);
-      const bool add = rows.begin > task.queries.begin;
-      if (dvalue) multiply(weights.transposed(), dy_rows, value_sums, add);
-      if (dkey) {
-        const Matrix query = queries.hold(thread, head_of(scores.query, head).part(rows));
-        multiply(gradient.transposed(), query, key_sums, add);
+                       log_sums.data<float>() + (task.head * scores.queries) + rows.begin);
+      const bool is_first = rows.begin == task.queries.begin;
+      if (gradients.value) dvalue.put(task, 0, weights.transposed(), dy_rows, is_first);
+      if (gradients.key) {
+        const Matrix query = queries.hold(task.thread, head_of(scores.query, task.head).part(rows));
+        dkey.put(task, 0, gradient.transposed(), query, is_first);
       }
-      if (dquery) multiply(gradient, key, dquery.of(0, head).part(rows), dquery.add);
+      if (gradients.query) dquery.put(task, rows.begin, gradient, key, true);
     });
-    if (dkey) put_rows(key_sums, dkey.of(task.share, head), dkey.add);
-    if (dvalue) put_rows(value_sums, dvalue.of(task.share, head), dvalue.add);
+    dkey.finish(task);
+    dvalue.finish(task);
   });
   for (const Destination* gradient : {&dquery, &dkey, &dvalue}) gradient->finish();
   return true;

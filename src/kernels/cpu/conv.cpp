@@ -1,6 +1,7 @@
 #include "kernels/slots/conv.h"
 
 #include <numeric>
+#include <optional>
 
 #include "kernels/cpu/conv_direct.h"
 #include "kernels/cpu/winograd.h"
@@ -156,39 +157,39 @@ bool normalized_conv_weight_gradient(const Array& x, const Normalization& norm, 
   return true;
 }
 
-WinogradInput scaled_input(const Array& x, const Array& weight, Scaling scaling) {
-  return {.x = with_contiguous_channels(x),
-          .window = forward_window(weight, same_size_3x3),
-          .scaling = scaling};
+/// The input of a scaled convolution with the result y, if Winograd suits that.
+std::optional<WinogradInput> scaled_input(const Array& x, Scaling scaling, const Array& weight,
+                                          const Array& filters, const Array& y) {
+  WinogradInput input{.x = x, .window = forward_window(weight, same_size_3x3), .scaling = scaling};
+  if (x.dtype() != float32 || !suits_winograd(input, filters, y)) return {};
+  input.x = with_contiguous_channels(x);
+  return input;
 }
 
 bool upsample_conv_forward(const Array& x, const Array& weight, const Array& bias, const Array& y) {
-  if (x.dtype() != float32) return false;
   const Array filters = as_filters(weight, 1);
-  const WinogradInput input = scaled_input(x, weight, Scaling::doubled_input);
-  if (!suits_winograd(input, filters, y)) return false;
-  winograd_conv(input, filters, bias, {}, y);
+  const auto input = scaled_input(x, Scaling::doubled_input, weight, filters, y);
+  if (!input) return false;
+  winograd_conv(*input, filters, bias, {}, y);
   return true;
 }
 
 bool upsample_conv_input_gradient(const Array& dy, const Array& weight, const Gradient& dx) {
-  if (dy.dtype() != float32) return false;
   const Array transposed = as_filters(weight, 1).transpose(4, 5);
   const Array filters = reversed(reversed(transposed, 2), 3);
-  const WinogradInput input = scaled_input(dy, weight, Scaling::summed_output);
-  if (!suits_winograd(input, filters, dx.array)) return false;
+  const auto input = scaled_input(dy, Scaling::summed_output, weight, filters, dx.array);
+  if (!input) return false;
   write_contiguous_channels(dx, [&](const Gradient& out) {
-    winograd_conv(input, filters, {}, out.add ? out.array : Array(), out.array);
+    winograd_conv(*input, filters, {}, out.add ? out.array : Array(), out.array);
   });
   return true;
 }
 
 bool upsample_conv_weight_gradient(const Array& x, const Array& dy, const Array& dweight) {
-  if (x.dtype() != float32) return false;
   const Array dfilters = as_filters(dweight, 1);
-  const WinogradInput input = scaled_input(x, dweight, Scaling::doubled_input);
-  if (!suits_winograd(input, dfilters, dy)) return false;
-  winograd_weight_gradient(input, with_contiguous_channels(dy), dfilters);
+  const auto input = scaled_input(x, Scaling::doubled_input, dweight, dfilters, dy);
+  if (!input) return false;
+  winograd_weight_gradient(*input, with_contiguous_channels(dy), dfilters);
   return true;
 }
 

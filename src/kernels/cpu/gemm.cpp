@@ -33,7 +33,10 @@ struct DenseColumns {
 /// The steps of a tile that share the upkeep of its loop.
 constexpr int burst = 4;
 
-/// Walks through Product::upcoming, a little for each burst of a tile.
+/// Wider tiles take fewer steps over the same memory, and so must fetch more often.
+constexpr int steps_per_fetch = std::clamp<int>(64 / (widest * lanes), 1, burst);
+
+/// Walks through Product::upcoming, a little at a time while tiles compute.
 struct Fetcher {
   TAPEGRAD_INLINE Fetcher(const Product& p, int64_t all_steps) {
     // A division of integers takes as long as several steps on some processors.
@@ -46,10 +49,7 @@ struct Fetcher {
   }
 
   TAPEGRAD_INLINE void step() {
-    unroll<2>([&](int i) TAPEGRAD_INLINED {
-      prefetch(next[i], 0);
-      next[i] += steps[i];
-    });
+    unroll<2>([&](int i) TAPEGRAD_INLINED { prefetch(advance(next[i], steps[i]), 0); });
   }
 
   static constexpr float cache_line = 16;
@@ -60,9 +60,10 @@ struct Fetcher {
 /// sum += a b, in the register that holds the sum. In unrolled code GCC would otherwise write over
 /// a factor's, and then spill sums to make room.
 TAPEGRAD_INLINE void add_product(Pack& sum, Pack a, Pack b) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw.raw) : "v"(a.raw.raw), "v"(b.raw.raw));
+#else
   sum = fma(a, b, sum);
-#if !defined(__clang__) && (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3)
-  asm("" : "+v"(sum.raw.raw) : "v"(a.raw.raw), "v"(b.raw.raw));
 #endif
 }
 
@@ -143,8 +144,10 @@ class Tile {
   TAPEGRAD_INLINE void repeat(const Step& step) {
     int64_t k = 0;
     for (; Rows >= 4 && k + burst <= p_.depth; k += burst) {
-      fetcher_.step();
-      unroll<burst>([&](int i) TAPEGRAD_INLINED { step(k + i); });
+      unroll<burst>([&](int i) TAPEGRAD_INLINED {
+        if (i % steps_per_fetch == 0) fetcher_.step();
+        step(k + i);
+      });
     }
 #pragma GCC unroll 1
     for (; k < p_.depth; ++k) step(k);
@@ -211,7 +214,7 @@ void multiply(const Factor& a, const Product& p, int64_t pieces = 1) {
   const int64_t vectors = ceil_div(p.columns, lanes);
   const int64_t panels = ceil_div(vectors, widest);
   const int64_t tiles = vectors % widest == 0 ? ceil_div(p.rows, 6) : ceil_div(p.rows, 8);
-  Fetcher fetcher(p, panels * tiles * (p.depth / burst) * pieces);
+  Fetcher fetcher(p, panels * tiles * (p.depth / steps_per_fetch) * pieces);
   for (int64_t i = 1, first = 0; i <= panels; ++i) {
     const int64_t next = i == panels ? vectors : share(vectors, panels, i);
     panel_of_width<widest>(next - first, a, p, first * lanes, fetcher);

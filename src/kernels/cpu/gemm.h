@@ -7,7 +7,7 @@
 #include "tapegrad/core/array.h"
 
 // The one matrix product under convolutions, linear layers and attention. It runs on the calling
-// thread, and its three forms differ only in how they find the elements of the left factor.
+// thread, and its forms differ only in how they find the elements of the left factor.
 
 namespace tapegrad::kernels {
 

@@ -26,8 +26,9 @@ void with_sample_sums(int64_t samples, int64_t pixels, int64_t width, int64_t co
     });
     return;
   }
-  const int64_t shares =
-      std::min(ceil_div(worthwhile_tasks(samples * pixels, cost), samples), pixels);
+  // Each share has sums of its own, so there are more shares than threads only if they are long.
+  const int64_t wanted = std::min(worthwhile_tasks(samples * pixels, cost) / samples, pixels / 256);
+  const int64_t shares = std::min(std::max<int64_t>(wanted, threads), pixels);
   std::vector<double> partial(samples * shares * width);
   const auto for_shares = [&](const auto& visit) {
     for_tasks(samples * shares, threads, [&](int64_t i, int64_t /*thread*/) {

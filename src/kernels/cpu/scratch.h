@@ -8,15 +8,20 @@
 
 namespace tapegrad::kernels {
 
+struct ReleaseBlock {
+  void operator()(float* /*data*/) const { allocator(cpu).release(block); }
+
+  Block block;
+};
+
 /// Uninitialised floats for each of some threads. Each thread gets memory that only it has used
 /// before, because writing to what another core's cache holds is slower than main memory.
 class Scratch {
  public:
-  Scratch(int threads, int64_t floats) {
-    blocks_.reserve(threads);
-    for (int thread = 0; thread < threads; ++thread) {
+  Scratch(int threads, int64_t floats) : blocks_(threads) {
+    for (int thread = 0; thread < threads && floats > 0; ++thread) {
       const Block block = allocator(cpu).allocate(floats * int64_t{sizeof(float)}, thread);
-      blocks_.emplace_back(reinterpret_cast<float*>(block.data), Release{block});
+      blocks_[thread] = {reinterpret_cast<float*>(block.data), ReleaseBlock{block}};
     }
   }
 
@@ -29,13 +34,7 @@ class Scratch {
   }
 
  private:
-  struct Release {
-    void operator()(float* /*data*/) const { allocator(cpu).release(block); }
-
-    Block block;
-  };
-
-  std::vector<std::unique_ptr<float, Release>> blocks_;
+  std::vector<std::unique_ptr<float, ReleaseBlock>> blocks_;
 };
 
 }  // namespace tapegrad::kernels

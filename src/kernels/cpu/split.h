@@ -90,7 +90,7 @@ class Split {
     });
   }
 
-  /// The height of a product's register tile.
+  /// The height of a product's widest register tile.
   static constexpr int64_t row_unit = 6;
 
  private:

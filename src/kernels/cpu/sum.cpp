@@ -72,32 +72,40 @@ void sum_down_columns(const float* x, const Reduction& walk, float* out, double 
       });
 }
 
-constexpr int64_t few_rows = 32;
+/// Whether the terms are a few wide rows, such as one from each task.
+bool has_few_rows(const Array& x, const Reduction& walk) {
+  const int64_t rows = walk.reduced.count;
+  const int64_t distance = walk.reduced.strides[0][0];
+  const bool are_few = rows <= rows_at_a_time || rows <= std::min<int64_t>(distance / 32, 1024);
+  return are_few && walk.kept.count >= 1024 && distance != 1 && Loop(x).strides[0][0] == 1;
+}
 
-/// A few wide rows, such as one from each task, are simply added in turn. The results are in the
-/// order of x.
+/// Those are simply added in turn. The results are in the order of x.
 void add_few_rows(const Array& x, const Gradient& out, double scale) {
   const Reduction walk(x, out.array);
-  const int64_t count = walk.reduced.count;
-  std::array<const float*, few_rows> rows{};
-  for (int64_t row = 0; row < count; ++row) rows[row] = x.data<float>() + walk.reduced[row][0];
-  parallel_for(walk.kept.count, count, [&](int64_t begin, int64_t end) {
-    walk.kept.rows(begin, end, [&](const Offsets at, int64_t length) {
-      float* sums = out.array.data<float>() + at[0];
-      for_packs(length, [&, count](int64_t i, auto lanes_used) TAPEGRAD_INLINED {
-        Pack sum = load(rows[0] + at[1] + i, lanes_used);
-        for (int64_t row = 1; row < count; ++row) sum += load(rows[row] + at[1] + i, lanes_used);
-        HWY_NAMESPACE::put(sum * Pack(scale), sums + i, lanes_used, out.add);
+  parallel_for(walk.kept.count, walk.reduced.count, [&](int64_t begin, int64_t end) {
+    for (int64_t first = 0; first < walk.reduced.count; first += rows_at_a_time) {
+      const int64_t height = std::min(rows_at_a_time, walk.reduced.count - first);
+      const bool add = out.add || first > 0;
+      std::array<const float*, rows_at_a_time> rows{};
+      for (int64_t k = 0; k < height; ++k) rows[k] = x.data<float>() + walk.reduced[first + k][0];
+      walk.kept.rows(begin, end, [&](const Offsets at, int64_t length) {
+        float* sums = out.array.data<float>() + at[0];
+        for_packs(length, [&, factor = Pack(scale)](int64_t i, auto count) TAPEGRAD_INLINED {
+          Pack sum(0);
+          for (int64_t k = 0; k < height; ++k)
+            sum = fma(load(rows[k] + at[1] + i, count), factor, sum);
+          HWY_NAMESPACE::put(sum, sums + i, count, add);
+        });
       });
-    });
+    }
   });
 }
 
 bool sum_to(const Array& x, const Gradient& out, double scale) {
   if (x.numel() == 0) return false;
   const Reduction walk(x, out.array);
-  if (walk.reduced.count <= few_rows && walk.kept.count >= 1024 &&
-      walk.reduced.strides[0][0] != 1 && x.is_dense()) {
+  if (has_few_rows(x, walk)) {
     write_in_order(out, x.layout().order(),
                    [&](const Gradient& ordered) { add_few_rows(x, ordered, scale); });
     return true;

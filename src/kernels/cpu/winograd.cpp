@@ -144,8 +144,7 @@ void winograd_conv(const WinogradInput& input, const Array& filters, const Array
   const FilterPoints filter_points(filters, sizes, split, team);
 
   const bool shares_inputs = split.column_parts() > 1;
-  const PointSets shared(true, team.size(), sizes.points, shares_inputs ? sizes.tiles : 0,
-                         sizes.inputs);
+  const PointSets shared(shares_inputs, 0, sizes.points, sizes.tiles, sizes.inputs);
   if (shares_inputs) {
     team.share(sizes.tiles, [&](Transformer& transformer, Range tiles) {
       transformer.from_inputs(tiles, shared[0].from(tiles.begin, 0));

@@ -80,14 +80,14 @@ void Transformer::from_inputs(Range tiles, const Points& to) {
   for (int64_t i = 0; i < tiles.size(); ++i) {
     find_inputs(tiles_[i], pixels.data());
     for (int64_t piece = 0; piece < grid_.pieces(); ++piece) {
-      transforms_.from_input(&pixels[4 * piece], ahead, {0, channels},
-                             to.at(0, i) + (piece * channels), to.point_stride);
+      transforms_.from_input(&pixels[4 * piece], ahead, channels, to.at(0, i) + (piece * channels),
+                             to.point_stride);
     }
   }
 }
 
 void Transformer::from_outputs(Range tiles, const Array& y, const Points& to) {
-  const Range channels{0, y.size(1)};
+  const int64_t channels = y.size(1);
   const int64_t ahead = grid_.distance(y);
   std::array<float*, 16> pixels{};
   grid_.list(tiles, tiles_);
@@ -140,7 +140,7 @@ void Transformer::for_filter_rows(const Array& filters, Range rows, float* outsi
 }
 
 void Transformer::from_filters(const Array& filters, Range rows, const Points& to) {
-  const Range outputs{0, filters.size(5)};
+  const int64_t outputs = filters.size(5);
   const int64_t ahead = filters.stride(4);
   for_filter_rows(filters, rows, zeros_.data(), [&](int64_t i, float* const* taps) {
     transforms_.from_filter(taps, ahead, outputs, to.at(0, i), to.point_stride);

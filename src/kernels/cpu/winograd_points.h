@@ -88,7 +88,7 @@ class alignas(64) Transformer {
   std::array<const float*, 6> starts_ = {};
   TileGrid::Tile last_ = {.sample = -1, .row = 0, .column = 0};
 
-  /// The last six normalised rows are kept, so that the whole activation never exists.
+  /// The last six normalised rows are kept, so that no array of them all is needed.
   std::optional<ChannelAffine> affine_;
   float* rows_;
   std::array<int64_t, 6> held_ = {-1, -1, -1, -1, -1, -1};

@@ -41,11 +41,10 @@ TAPEGRAD_INLINE void transform(const Read& read, const Write& write) {
 }
 
 template <class Transform, bool Planar>
-void to_points(const float* const* pixels, int64_t ahead, Range channels, float* row,
+void to_points(const float* const* pixels, int64_t ahead, int64_t channels, float* row,
                int64_t point_stride) {
-  for_packs(channels.size(), [&](int64_t c, auto count) TAPEGRAD_INLINED {
-    const int64_t channel = channels.begin + c;
-    float* point = row + c;
+  for_packs(channels, [&](int64_t channel, auto count) TAPEGRAD_INLINED {
+    float* point = row + channel;
     transform<Transform, Planar>(
         [&](int i) TAPEGRAD_INLINED {
           // Of a square of 6 by 6, the first two rows and columns were read for other tiles.

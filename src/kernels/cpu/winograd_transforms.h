@@ -9,7 +9,7 @@ namespace tapegrad::kernels {
 /// pixels or taps are listed row by row, and what lies `ahead` floats past each is fetched
 /// meanwhile. The points lie `point_stride` apart from `row` on, and hold whole vectors.
 struct Transforms {
-  using ToPoints = void (*)(const float* const* pixels, int64_t ahead, Range channels, float* row,
+  using ToPoints = void (*)(const float* const* pixels, int64_t ahead, int64_t channels, float* row,
                             int64_t point_stride);
   /// It also adds a bias and the listed addends, if there are any.
   using FromPoints = void (*)(const float* row, int64_t point_stride, Range channels,
