@@ -1,9 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <chrono>
 #include <csignal>
-#include <thread>
 
 #include "cli/program.h"
 #include "core/check.h"
@@ -19,8 +17,6 @@
 
 namespace tapegrad::test {
 namespace {
-
-using namespace std::chrono_literals;
 
 /// Stereo hits in two classes, with silence and a clip of one sample among them.
 class Audio : public testing::Test {
@@ -88,13 +84,9 @@ TEST_P(EachAudioTask, KillsChangeNothing) {
   // The codec revives codes from step 20 on, by what it has noted before each of these kills.
   const Arguments flags = {"--resume", "--save-every", "3", "--accumulate", "2"};
   ASSERT_TRUE(run(train(GetParam(), "whole", 30) + flags).is(0));
-  const std::string metrics = scratch / "run/metrics.jsonl";
   for (const int line : {3, 10, 21}) {
     Program program(train(GetParam(), "run", 30) + flags);
-    for (int tries = 0; tries < 60'000; ++tries) {
-      if (io::exists(metrics) && std::ranges::count(io::read_file(metrics), '\n') >= line) break;
-      std::this_thread::sleep_for(1ms);
-    }
+    wait_for_lines(scratch / "run", line);
     program.send(SIGKILL);
     EXPECT_LE(program.wait().status, 0);
   }

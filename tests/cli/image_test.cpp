@@ -53,15 +53,6 @@ class Images : public testing::Test {
     return {"sample", scratch / model, "--out", scratch / out, "--steps", "2", "--count", "3"};
   }
 
-  void wait_for_lines(const std::string& name, int64_t count) const {
-    const std::string path = scratch / (name + "/metrics.jsonl");
-    for (int tries = 0; tries < 60'000; ++tries) {
-      if (io::exists(path) && std::ranges::count(io::read_file(path), '\n') >= count) return;
-      std::this_thread::sleep_for(1ms);
-    }
-    FAIL() << "the run has not reached line " << count;
-  }
-
   Scratch scratch;
 };
 
@@ -155,7 +146,7 @@ TEST_F(Images, KillsAtAnyMomentChangeNothing) {
   for (const auto& [line, delay] :
        {std::pair{0, 0ms}, {1, 0ms}, {3, 5ms}, {7, 0ms}, {9, 15ms}, {14, 1ms}}) {
     Program program(train("run", 24) + flags);
-    wait_for_lines("run", line);
+    wait_for_lines(scratch / "run", line);
     std::this_thread::sleep_for(delay);
     program.send(SIGKILL);
     EXPECT_LE(program.wait().status, 0);
@@ -168,7 +159,7 @@ TEST_F(Images, ASignalSavesAndSaysHowToGoOn) {
   int64_t lines = 0;
   for (const int signal : {SIGINT, SIGTERM}) {
     Program program(train("run", 1'000'000) + Arguments{"--resume"});
-    wait_for_lines("run", lines + 1);
+    wait_for_lines(scratch / "run", lines + 1);
     EXPECT_TRUE(run(train("run") + Arguments{"--resume"}).is(1, {"another training"}));
     program.send(signal);
     const Outcome outcome = program.wait();

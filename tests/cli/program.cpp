@@ -5,8 +5,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <fstream>
+#include <iterator>
+#include <thread>
 #include <utility>
 
 #include "io/file.h"
@@ -70,5 +75,15 @@ Outcome Program::wait() {
 }
 
 Outcome run(const Arguments& arguments) { return Program(arguments).wait(); }
+
+void wait_for_lines(const std::string& run, int64_t count) {
+  for (int tries = 0; tries < 60'000; ++tries) {
+    // A run that resumes cuts the file back, which io::read_file would take for damage.
+    std::ifstream file(run + "/metrics.jsonl");
+    if (std::count(std::istreambuf_iterator(file), {}, '\n') >= count) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  FAIL() << "the run has not reached line " << count;
+}
 
 }  // namespace tapegrad::test

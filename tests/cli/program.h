@@ -49,4 +49,7 @@ class Program {
 
 Outcome run(const Arguments& arguments);
 
+/// Waits until the run in this folder has logged `count` lines.
+void wait_for_lines(const std::string& run, int64_t count);
+
 }  // namespace tapegrad::test
