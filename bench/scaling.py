@@ -17,11 +17,13 @@ def two_at_once(step: Callable[[], Reading]) -> Reading:
 
 
 def show_cores(only: list[str], rounds: int) -> None:
-    measure.print_header("Against one core", "Two threads", "Two processes", "Two separate runs")
-    for name, batch in BATCH_SIZES.items():
-        if not measure.chosen(f"cores: {name}", only):
-            continue
-        step = partial(tapegrad_step, workload(name), batch, threads=1, steps=5)
+    names = [name for name in BATCH_SIZES if measure.chosen(f"cores: {name}", only)]
+    if names:
+        measure.print_header(
+            "Against one core", "Two threads", "Two processes", "Two separate runs"
+        )
+    for name in names:
+        step = partial(tapegrad_step, workload(name), BATCH_SIZES[name], threads=1, steps=5)
         sides = [
             step,
             partial(step, threads=2),
@@ -47,13 +49,12 @@ def show_work(only: list[str], rounds: int) -> None:
                 small,
                 partial(step, workload(name, segment_samples=10 * length), few),
             )
-    measure.print_header("Ten times the work", "Time", "Memory")
+    rows = {row: sides for row, sides in rows.items() if measure.chosen(row, only)}
+    if rows:
+        measure.print_header("Ten times the work", "Time", "Memory")
     for row, sides in rows.items():
-        if measure.chosen(row, only):
-            a, b = measure.interleaved(sides, rounds)
-            measure.print_row(
-                row, f"{b.seconds / a.seconds:.1f}x", f"{b.megabytes / a.megabytes:.1f}x"
-            )
+        a, b = measure.interleaved(sides, rounds)
+        measure.print_row(row, f"{b.seconds / a.seconds:.1f}x", f"{b.megabytes / a.megabytes:.1f}x")
 
 
 def main() -> None:
