@@ -159,10 +159,8 @@ def main() -> None:
         f"Adam's steps once the moment has decayed: {machine['subnormal_slowdown']:.2f}x.\n"
     )
     beside = ("PyTorch", "Rate (of peak)")
-    measure.print_header("Kernel", "Forward ms", *beside, "Backward ms", *beside)
-    for row, case in CASES.items():
-        if not measure.chosen(row, args.only):
-            continue
+    header = ("Kernel", "Forward ms", *beside, "Backward ms", *beside)
+    for row, case in measure.start_table(header, CASES, args.only).items():
         name, *sizes = case.split()
         op = OPS[name](*map(int, sizes))
         turns = [

@@ -12,7 +12,7 @@ import wave
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,7 @@ BATCH_SIZES = {"unet-small": 64, "unet-medium": 16, "diffwave": 4, "codec": 8}
 TASKS = {"UNet2DModel": "image", "DiffWave": "vocoder", "Codec": "codec"}
 
 Config = dict[str, Any]
+Case = TypeVar("Case")
 
 
 @dataclass
@@ -36,10 +37,6 @@ def arguments(description: str | None, rounds: int) -> argparse.Namespace:
     parser.add_argument("only", nargs="*", help="run only the rows that contain one of these")
     parser.add_argument("--rounds", type=int, default=rounds, help="interleaved runs of each side")
     return parser.parse_args()
-
-
-def chosen(row: str, only: list[str]) -> bool:
-    return not only or any(word in row for word in only)
 
 
 def workload(name: str, **changes: Any) -> Config:
@@ -141,3 +138,11 @@ def print_row(*cells: str) -> None:
 def print_header(*cells: str) -> None:
     print_row(*cells)
     print("|---" * len(cells) + "|")
+
+
+def start_table(header: Sequence[str], rows: dict[str, Case], only: list[str]) -> dict[str, Case]:
+    """The rows that `only` chooses. The header is printed unless there are none."""
+    chosen = {row: rows[row] for row in rows if not only or any(word in row for word in only)}
+    if chosen:
+        print_header(*header)
+    return chosen

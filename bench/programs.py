@@ -49,10 +49,8 @@ def main() -> None:
         "dcgan": partial(example, "dcgan"),
         "audio_denoiser": partial(example, "audio_denoiser"),
     }
-    measure.print_header("Program", "Step", "PyTorch", "Speed")
-    for row, sides in rows.items():
-        if not measure.chosen(row, args.only):
-            continue
+    header = ("Program", "Step", "PyTorch", "Speed")
+    for row, sides in measure.start_table(header, rows, args.only).items():
         with tempfile.TemporaryDirectory() as folder:
             ours, theirs = measure.interleaved(sides(Path(folder)), args.rounds)
         times = (f"{reading.seconds * 1e3:.1f} ms" for reading in (ours, theirs))

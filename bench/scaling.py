@@ -17,12 +17,9 @@ def two_at_once(step: Callable[[], Reading]) -> Reading:
 
 
 def show_cores(only: list[str], rounds: int) -> None:
-    names = [name for name in BATCH_SIZES if measure.chosen(f"cores: {name}", only)]
-    if names:
-        measure.print_header(
-            "Against one core", "Two threads", "Two processes", "Two separate runs"
-        )
-    for name in names:
+    header = ("Against one core", "Two threads", "Two processes", "Two separate runs")
+    rows = {f"cores: {name}": name for name in BATCH_SIZES}
+    for name in measure.start_table(header, rows, only).values():
         step = partial(tapegrad_step, workload(name), BATCH_SIZES[name], threads=1, steps=5)
         sides = [
             step,
@@ -49,10 +46,8 @@ def show_work(only: list[str], rounds: int) -> None:
                 small,
                 partial(step, workload(name, segment_samples=10 * length), few),
             )
-    rows = {row: sides for row, sides in rows.items() if measure.chosen(row, only)}
-    if rows:
-        measure.print_header("Ten times the work", "Time", "Memory")
-    for row, sides in rows.items():
+    header = ("Ten times the work", "Time", "Memory")
+    for row, sides in measure.start_table(header, rows, only).items():
         a, b = measure.interleaved(sides, rounds)
         measure.print_row(row, f"{b.seconds / a.seconds:.1f}x", f"{b.megabytes / a.megabytes:.1f}x")
 

@@ -44,10 +44,9 @@ def main() -> None:
     args = measure.arguments(__doc__, rounds=3)
     only = [word for word in args.only if word != "compile"]
     rows = OTHER_SHAPES if "other" in only else WORKLOADS
-    measure.print_header("Workload", "Step", "PyTorch", "Speed", "Memory", "PyTorch", "Share")
-    for row, (config, batch) in rows.items():
-        if measure.chosen(row, only):
-            compare(row.removeprefix("other: "), config, batch, args.rounds, "compile" in args.only)
+    header = ("Workload", "Step", "PyTorch", "Speed", "Memory", "PyTorch", "Share")
+    for row, (config, batch) in measure.start_table(header, rows, only).items():
+        compare(row.removeprefix("other: "), config, batch, args.rounds, "compile" in args.only)
 
 
 if __name__ == "__main__":
