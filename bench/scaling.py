@@ -1,6 +1,8 @@
 #!/usr/bin/env python3
-"""Show how a training step grows with threads, processes, the batch and the length of a clip."""
+"""Show how a training step changes with threads, processes, other programs and its size."""
 
+import os
+import subprocess
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -31,6 +33,27 @@ def show_cores(only: list[str], rounds: int) -> None:
         measure.print_row(name, *(f"{one.seconds / other.seconds:.2f}x" for other in others))
 
 
+def beside_busy_programs(step: Callable[[], Reading]) -> Reading:
+    """The step while each core also runs a program that never rests."""
+    rivals = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in os.sched_getaffinity(0)]
+    try:
+        return step()
+    finally:
+        for rival in rivals:
+            rival.kill()
+            rival.wait()
+
+
+def show_sharing(only: list[str], rounds: int) -> None:
+    header = ("Workload", "Alone", "Beside a busy program on each core", "Slower by")
+    rows = {f"sharing: {name}": name for name in BATCH_SIZES}
+    for name in measure.start_table(header, rows, only).values():
+        step = partial(tapegrad_step, workload(name), BATCH_SIZES[name])
+        alone, shared = measure.interleaved([step, partial(beside_busy_programs, step)], rounds)
+        times = (f"{1000 * side.seconds:.0f} ms" for side in (alone, shared))
+        measure.print_row(name, *times, f"{shared.seconds / alone.seconds:.1f}x")
+
+
 def show_work(only: list[str], rounds: int) -> None:
     rows = {}
     step = partial(tapegrad_step, steps=5)
@@ -55,6 +78,8 @@ def show_work(only: list[str], rounds: int) -> None:
 def main() -> None:
     args = measure.arguments(__doc__, rounds=3)
     show_cores(args.only, args.rounds)
+    print()
+    show_sharing(args.only, args.rounds)
     print()
     show_work(args.only, args.rounds)
 

@@ -5,13 +5,16 @@
 #include <algorithm>
 #include <fstream>
 #include <limits>
+#include <set>
 #include <vector>
 
 namespace tapegrad {
 namespace {
 
-/// The folders of this process's cgroups, and of their parents, whose limits bind it too.
-std::vector<std::string> cgroup_folders(const std::string& root) {
+/// The folders of this process's cgroup for a controller, and of its parents, whose limits bind it
+/// too. Version 2 has one tree. Version 1 has several, each under the names of its controllers,
+/// together or one by one.
+std::vector<std::string> cgroup_folders(const std::string& root, const std::string& controller) {
   std::vector<std::string> folders;
   std::ifstream file(root + "/proc/self/cgroup");
   std::string number;
@@ -19,11 +22,16 @@ std::vector<std::string> cgroup_folders(const std::string& root) {
   std::string path;
   while (std::getline(file, number, ':') && std::getline(file, controllers, ':') &&
          std::getline(file, path)) {
-    std::string folder = root;
-    folder.append("/sys/fs/cgroup/").append(controllers);
-    const size_t top = folder.size();
-    for (folder += path; folder.size() >= top; folder.resize(folder.rfind('/'))) {
-      folders.push_back(folder);
+    const bool is_listed =
+        ("," + controllers + ",").find("," + controller + ",") != std::string::npos;
+    if (!is_listed && !controllers.empty()) continue;
+    for (const std::string& tree : std::set{controllers, is_listed ? controller : "unified"}) {
+      std::string folder = root;
+      folder.append("/sys/fs/cgroup/").append(tree);
+      const size_t top = folder.size();
+      for (folder += path; folder.size() >= top; folder.resize(folder.rfind('/'))) {
+        folders.push_back(folder);
+      }
     }
   }
   return folders;
@@ -40,16 +48,16 @@ std::optional<int64_t> field(const std::string& path, const std::string& key) {
 
 }  // namespace
 
-int64_t available_memory() {
-  const auto kilobytes = field("/proc/meminfo", "MemAvailable:");
+int64_t available_memory(const std::string& root) {
+  const auto kilobytes = field(root + "/proc/meminfo", "MemAvailable:");
   int64_t bytes = kilobytes ? *kilobytes * 1024 : std::numeric_limits<int64_t>::max();
-  for (const std::string& folder : cgroup_folders("")) {
+  for (const std::string& folder : cgroup_folders(root, "memory")) {
     int64_t limit = 0;
     if (std::ifstream(folder + "/memory.max") >> limit ||
         std::ifstream(folder + "/memory.limit_in_bytes") >> limit) {
       const std::string statistics = folder + "/memory.stat";
       const int64_t used =
-          field(statistics, "anon ").value_or(field(statistics, "rss ").value_or(0));
+          field(statistics, "anon ").value_or(field(statistics, "total_rss ").value_or(0));
       bytes = std::min(bytes, limit - used);
     }
   }
@@ -62,7 +70,7 @@ int64_t available_memory() {
 
 std::optional<double> cpu_quota(const std::string& root) {
   std::optional<double> cores;
-  for (const std::string& folder : cgroup_folders(root)) {
+  for (const std::string& folder : cgroup_folders(root, "cpu")) {
     double quota = 0;
     double period = 0;
     const bool found = std::ifstream(folder + "/cpu.max") >> quota >> period ||

@@ -6,11 +6,12 @@
 
 namespace tapegrad {
 
-/// The memory that the system could give this process now, within its cgroup's limit.
-int64_t available_memory();
+// `root` is where /proc and /sys are found.
 
-/// The cores' worth of time that this process's cgroups allow, if they set a limit. `root` is
-/// where /proc and /sys are found.
+/// The memory that the system could give this process now, within its cgroup's limit.
+int64_t available_memory(const std::string& root = "");
+
+/// The cores' worth of time that this process's cgroups allow, if they set a limit.
 std::optional<double> cpu_quota(const std::string& root = "");
 
 }  // namespace tapegrad

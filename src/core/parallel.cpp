@@ -13,6 +13,7 @@
 #endif
 
 #include "core/check.h"
+#include "core/crew.h"
 #include "core/machine.h"
 #include "tapegrad/core/threads.h"
 
@@ -25,6 +26,7 @@ constexpr double work_per_thread = 16384;
 constexpr double tasks_per_thread = 16;
 
 thread_local int chosen_threads = 0;
+thread_local bool is_sharing_work = false;
 
 /// Arithmetic on subnormals can be a hundred times slower. The caller's mode is put back.
 class FlushSubnormals {
@@ -88,7 +90,7 @@ void set_num_threads(int count) {
 
 int worthwhile_threads(int64_t count, int64_t cost) {
   const double worth = worth_of(count, cost);
-  if (worth < 2 || omp_in_parallel() != 0) return 1;
+  if (worth < 2 || is_sharing_work || omp_in_parallel() != 0) return 1;
   return static_cast<int>(std::min({worth, static_cast<double>(count), 1.0 * num_threads()}));
 }
 
@@ -100,7 +102,7 @@ int64_t worthwhile_tasks(int64_t count, int64_t cost) {
 }
 
 void for_tasks(int64_t count, int threads, LoopBody body) {
-  if (threads == 1 || count <= 1) {
+  if (threads == 1 || count <= 1 || is_sharing_work) {
     const FlushSubnormals flush;
     for (int64_t task = 0; task < count; ++task) body(task, 0);
     return;
@@ -110,24 +112,26 @@ void for_tasks(int64_t count, int threads, LoopBody body) {
     queues[thread].end = share(count, threads, thread + 1);
     queues[thread].left = queues[thread].end - share(count, threads, thread);
   }
-  // The team keeps one size, because OpenMP ends and restarts threads whenever that changes.
   std::exception_ptr failure;
-#pragma omp parallel for num_threads(num_threads()) schedule(static, 1)
-  for (int thread = 0; thread < threads; ++thread) {
+  std::atomic_flag has_failed;
+  const auto take_tasks = [&](int thread) {
     const FlushSubnormals flush;
+    is_sharing_work = true;
     try {
       for (int64_t task = share(count, threads, thread); queues[thread].claim(); ++task) {
         body(task, thread);
       }
-      for (int i = 1; i < threads && count > threads; ++i) {
+      for (int i = 1; i < threads; ++i) {
         Queue& other = queues[(thread + i) % threads];
         while (other.claim()) body(--other.end, thread);
       }
     } catch (...) {
-#pragma omp critical(tapegrad_failure)
-      failure = std::current_exception();
+      if (!has_failed.test_and_set()) failure = std::current_exception();
     }
-  }
+    is_sharing_work = false;
+  };
+  thread_local Crew crew;
+  crew.run(threads, std::cref(take_tasks));
   if (failure) std::rethrow_exception(failure);
 }
 

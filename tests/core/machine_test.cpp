@@ -1,7 +1,13 @@
 #include "core/machine.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <filesystem>
+#include <fstream>
 #include <thread>
 #include <vector>
 
@@ -39,6 +45,27 @@ TEST(CpuQuota, ReadsVersionOne) {
   EXPECT_EQ(cpu_quota(root.path()), std::nullopt);
   root.write("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_quota_us", "300000\n");
   EXPECT_EQ(cpu_quota(root.path()), 3);
+}
+
+TEST(CpuQuota, IsFoundUnderTheControllersOwnName) {
+  const test::Scratch root;
+  root.write("proc/self/cgroup", "4:cpuacct,cpu:/docker/abc\n");
+  root.write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+  root.write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "150000\n");
+  EXPECT_EQ(cpu_quota(root.path()), 1.5);
+}
+
+TEST(AvailableMemory, IsWhatEitherVersionOfCgroupsLeavesWithItsChildrenCounted) {
+  const test::Scratch root;
+  root.write("proc/meminfo", "MemAvailable: 100 kB\n");
+  root.write("proc/self/cgroup", "5:memory:/job/step\n0::/job\n");
+  EXPECT_EQ(available_memory(root.path()), 102400);
+  root.write("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "9000\n");
+  root.write("sys/fs/cgroup/memory/job/memory.stat", "rss 0\ntotal_rss 1000\n");
+  EXPECT_EQ(available_memory(root.path()), 8000);
+  root.write("sys/fs/cgroup/job/memory.max", "5000\n");
+  root.write("sys/fs/cgroup/job/memory.stat", "anon 2000\n");
+  EXPECT_EQ(available_memory(root.path()), 3000);
 }
 
 TEST(CpuQuota, IsAbsentWithoutCgroups) {
@@ -88,6 +115,37 @@ TEST_F(Threads, TakeOverTheTasksOfOneThatIsHeldUp) {
   });
   EXPECT_EQ(done, count);
   for (int task = 1; task < count / 3; ++task) EXPECT_GT(takers[task], 0);
+}
+
+TEST_F(Threads, UseNoProcessorWhileThereIsNoWork) {
+  parallel_for(3, costly, [](int64_t, int64_t) {});
+  const auto all_sleep = [] {
+    return std::ranges::all_of(
+        std::filesystem::directory_iterator("/proc/self/task"), [](const auto& task) {
+          std::string status;
+          std::getline(std::ifstream(task.path() / "stat"), status);
+          return std::stoi(status) == gettid() || status.find(") S ") != std::string::npos;
+        });
+  };
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(60);
+  while (!all_sleep() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+  EXPECT_TRUE(all_sleep());
+}
+
+TEST_F(Threads, AreNotWaitedForWhenTheyNeverCome) {
+  parallel_for(3, costly, [](int64_t, int64_t) {});
+  // A forked process has none of its parent's other threads.
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    int64_t done = 0;
+    parallel_for(3, costly, [&](int64_t begin, int64_t end) { done += end - begin; });
+    _exit(static_cast<int>(done));
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  EXPECT_TRUE(WIFEXITED(status));
+  EXPECT_EQ(WEXITSTATUS(status), 3);
 }
 
 TEST_F(Threads, AreNotWokenForSmallOrNestedWork) {
