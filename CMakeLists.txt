@@ -14,7 +14,7 @@ include(cmake/Dependencies.cmake)
 
 # Kernels register themselves from their own files, so no list of sources exists to fall behind.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp capi/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/(kernels/cuda|train/transports)/")
+list(FILTER sources EXCLUDE REGEX "/src/(io/ffmpeg|kernels/cuda|train/transports)/")
 add_library(tapegrad SHARED ${sources})
 compile_by_folder(tapegrad)
 add_library(tapegrad::tapegrad ALIAS tapegrad)
@@ -24,7 +24,7 @@ target_compile_features(tapegrad PUBLIC cxx_std_20)
 target_include_directories(tapegrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                     PRIVATE src)
 target_link_libraries(tapegrad PRIVATE ${TAPEGRAD_DEPENDENCIES})
-# nodelete: unloading a library that has started OpenMP threads crashes them.
+# nodelete: unloading a library that has started threads crashes them.
 target_link_options(tapegrad PRIVATE LINKER:-z,nodelete
                     LINKER:--dynamic-list=${PROJECT_SOURCE_DIR}/cmake/shared_variables.list
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
@@ -32,6 +32,7 @@ target_link_options(tapegrad PRIVATE LINKER:-z,nodelete
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/kernels/cpu/*.cpp)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "$<$<OR:$<CONFIG:Release>,$<CONFIG:>>:-O3>;-ffp-contract=fast")
 
+include(cmake/Ffmpeg.cmake)
 include(cmake/Cuda.cmake)
 
 if(TAPEGRAD_BUILD_PROGRAM OR TAPEGRAD_BUILD_TESTS)

@@ -105,18 +105,21 @@ Clip load_audio(const std::string& path, const LoadAudioOptions& options) {
           "load_audio: cannot convert to {} channels at {} Hz", options.channels,
           options.sample_rate);
   auto [samples, file_rate] = io::read_audio(path);
-  if (options.channels > 0) samples = io::mix_channels(samples, options.channels);
+  if (options.channels > 0) {
+    samples = io::mix_channels(samples, options.channels, io::Polarity().add(samples).inverted());
+  }
   const int rate = options.sample_rate > 0 ? options.sample_rate : file_rate;
   return {.samples = Tensor(io::resample(samples, file_rate, rate)), .sample_rate = rate};
 }
 
-void save_audio(const std::string& path, const Tensor& samples, int sample_rate) {
+void save_audio(const std::string& path, const Tensor& samples, int sample_rate,
+                SampleFormat format) {
   const Array& array = samples.array();
   require(array && (array.dim() == 1 || array.dim() == 2),
           "save_audio: expected (frames) or (channels, frames), but got {}", array);
   require(is_floating(array.dtype()), "save_audio: expected floats, but got {}", array.dtype());
   io::write_audio(path, plain_copy("save_audio", array.dim() == 1 ? array.unsqueeze(0) : array),
-                  sample_rate);
+                  sample_rate, format);
 }
 
 }  // namespace tapegrad

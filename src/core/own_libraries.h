@@ -1,6 +1,7 @@
 #pragma once
 
-// The optional back ends are libraries in the folder of libtapegrad.so: "cuda", "mpi" and "nccl".
+// What is slow to load or optional is in libraries in the folder of libtapegrad.so: "cuda",
+// "ffmpeg", "mpi" and "nccl".
 
 namespace tapegrad {
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "tapegrad/core/array.h"
+#include "tapegrad/core/sample_format.h"
 
 // Samples are float32 (channels, frames), with full scale at 1.
 
@@ -12,7 +13,7 @@ namespace tapegrad::io {
 
 inline constexpr int max_sample_rate = 768'000;
 
-/// Streams WAV, FLAC, Ogg, MP3, AIFF and whatever else libsndfile knows. One thread at a time.
+/// Streams a clip to its real end, whatever length its header gives. One thread at a time.
 class AudioReader {
  public:
   explicit AudioReader(const std::string& path);
@@ -22,14 +23,15 @@ class AudioReader {
 
   int sample_rate() const;
   int64_t channels() const;
-  /// From the header, or counted where that does not tell. A damaged file may end sooner.
-  int64_t frames() const;
+  SampleFormat sample_format() const;
   /// As in "FLAC, Signed 16 bit PCM".
   std::string format() const;
   /// Whether the file is known by now to hold less than its header promises. The reader itself
   /// never warns, since a data set opens a file many times.
   bool truncated() const;
 
+  /// Whether seek is quick. If not, it decodes its way there, and from the start to go back.
+  bool can_seek() const;
   void seek(int64_t frame);
   /// The next `count` frames, or those that are left. Nothing is clipped; a sample that is not
   /// finite is an error.
@@ -40,14 +42,19 @@ class AudioReader {
   std::unique_ptr<File> file_;
 };
 
-/// Streams to a .wav, .flac or .aiff in 16 bits, or to an .ogg or .mp3. Samples beyond full scale
-/// are clipped, and NaN is silence. Nothing reaches `path` before commit.
+/// Streams to a .wav, .flac, .aiff, .ogg or .mp3, in the nearest sample format that it has.
+/// Integers are clipped at full scale. A sample that is not finite is an error. Nothing reaches
+/// `path` before commit.
 class AudioWriter {
  public:
-  AudioWriter(const std::string& path, int sample_rate, int64_t channels);
+  AudioWriter(const std::string& path, int sample_rate, int64_t channels,
+              SampleFormat sample_format = SampleFormat::int16);
   AudioWriter(const AudioWriter&) = delete;
   AudioWriter& operator=(const AudioWriter&) = delete;
   ~AudioWriter();
+
+  /// Whether samples above full scale stay as they are.
+  bool has_headroom() const;
 
   void write(const Array& samples);
   void commit();
@@ -64,6 +71,11 @@ struct Audio {
 
 /// A whole file. It warns if the file is truncated or goes beyond full scale.
 Audio read_audio(const std::string& path);
-void write_audio(const std::string& path, const Array& samples, int sample_rate);
+/// It warns if samples are clipped.
+void write_audio(const std::string& path, const Array& samples, int sample_rate,
+                 SampleFormat sample_format = SampleFormat::int16);
+
+/// Whether AudioWriter takes such a name.
+bool is_writable_audio(const std::string& path);
 
 }  // namespace tapegrad::io

@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <optional>
 #include <vector>
 
 #include "core/check.h"
@@ -15,21 +17,41 @@
 namespace tapegrad::io {
 namespace {
 
-int format_for(const std::string& path) {
+/// Nothing for a name that cannot be written.
+std::optional<int> format_for(const std::string& path, SampleFormat wanted) {
+  constexpr std::array encodings = {SF_FORMAT_PCM_16, SF_FORMAT_PCM_24, SF_FORMAT_PCM_32,
+                                    SF_FORMAT_FLOAT};
+  const auto up_to = [&](SampleFormat deepest) -> int {
+    return encodings[static_cast<size_t>(std::min(wanted, deepest))];
+  };
   const std::string ending = extension(path);
-  if (ending == ".wav") return SF_FORMAT_WAV | SF_FORMAT_PCM_16;
-  if (ending == ".flac") return SF_FORMAT_FLAC | SF_FORMAT_PCM_16;
-  if (ending == ".aiff" || ending == ".aif") return SF_FORMAT_AIFF | SF_FORMAT_PCM_16;
+  if (ending == ".wav") return SF_FORMAT_WAV | up_to(SampleFormat::float32);
+  if (ending == ".flac") return SF_FORMAT_FLAC | up_to(SampleFormat::int24);
+  if (ending == ".aiff" || ending == ".aif") return SF_FORMAT_AIFF | up_to(SampleFormat::float32);
   if (ending == ".ogg") return SF_FORMAT_OGG | SF_FORMAT_VORBIS;
   if (ending == ".mp3") return SF_FORMAT_MPEG | SF_FORMAT_MPEG_LAYER_III;
-  fail("{}: the name of a clip must end in .wav, .flac, .aiff, .ogg or .mp3", escaped(path));
+  return std::nullopt;
 }
 
-/// In the upper half of an int, since libsndfile 1.2.0 garbles a stereo MP3 that it is given as
-/// shorts.
-int to_16_bits(float sample) {
-  if (std::isnan(sample)) return 0;
-  return static_cast<int>(std::lrint(std::clamp(sample * 32768, -32768.0F, 32767.0F))) * 65536;
+/// 0 for an encoding that takes floats.
+int bits_of(int format) {
+  switch (format & SF_FORMAT_SUBMASK) {
+    case SF_FORMAT_PCM_16:
+      return 16;
+    case SF_FORMAT_PCM_24:
+      return 24;
+    case SF_FORMAT_PCM_32:
+      return 32;
+    default:
+      return 0;
+  }
+}
+
+/// Rounded and clipped, in the upper bits of an int. libsndfile's own conversion wraps.
+int to_integer(float sample, int bits) {
+  const double full_scale = std::ldexp(1.0, bits - 1);
+  const double level = std::clamp(std::rint(sample * full_scale), -full_scale, full_scale - 1);
+  return static_cast<int>(level * (0x1p31 / full_scale));
 }
 
 }  // namespace
@@ -73,14 +95,20 @@ struct AudioWriter::File {
     require(failure.empty(), "{}", failure);
     // These formats count their bytes in 32 bits.
     const int container = info.format & SF_FORMAT_TYPEMASK;
-    require((container != SF_FORMAT_WAV && container != SF_FORMAT_AIFF) || samples < 2'147'000'000,
+    const int64_t bytes = samples * (bits_of(info.format) > 0 ? bits_of(info.format) / 8 : 4);
+    require((container != SF_FORMAT_WAV && container != SF_FORMAT_AIFF) || bytes < 4'294'000'000,
             "{}: this format ends at 4 GiB; write a .flac", output.name());
   }
 };
 
-AudioWriter::AudioWriter(const std::string& path, int sample_rate, int64_t channels) {
+bool is_writable_audio(const std::string& path) { return format_for(path, {}).has_value(); }
+
+AudioWriter::AudioWriter(const std::string& path, int sample_rate, int64_t channels,
+                         SampleFormat sample_format) {
   constexpr int64_t max_channels = 255;
-  const int format = format_for(path);
+  const std::optional<int> format = format_for(path, sample_format);
+  require(format, "{}: the name of a clip must end in .wav, .flac, .aiff, .ogg or .mp3",
+          escaped(path));
   require(sample_rate >= 1 && sample_rate <= max_sample_rate && channels >= 1 &&
               channels <= max_channels,
           "{}: expected 1 to {} Hz and 1 to {} channels, but got {} Hz and {} channels",
@@ -88,33 +116,45 @@ AudioWriter::AudioWriter(const std::string& path, int sample_rate, int64_t chann
   file_ = std::make_unique<File>(path);
   file_->info.samplerate = sample_rate;
   file_->info.channels = static_cast<int>(channels);
-  file_->info.format = format;
+  file_->info.format = *format;
   SF_VIRTUAL_IO io = File::functions();
-  file_->handle = open_sound_file(
-      text("{}: cannot hold {} channels at {} Hz", escaped(path), channels, sample_rate),
-      [&] { return sf_open_virtual(&io, SFM_WRITE, &file_->info, file_.get()); });
+  const std::scoped_lock lock(sound_file_mutex);
+  file_->handle.reset(sf_open_virtual(&io, SFM_WRITE, &file_->info, file_.get()));
+  require(file_->handle, "{}: cannot hold {} channels at {} Hz: {}", escaped(path), channels,
+          sample_rate, sf_strerror(nullptr));
+  // That chunk holds the time of writing, so the same sound would give other bytes.
+  sf_command(file_->handle.get(), SFC_SET_ADD_PEAK_CHUNK, nullptr, SF_FALSE);
 }
 
 AudioWriter::~AudioWriter() = default;
+
+bool AudioWriter::has_headroom() const { return bits_of(file_->info.format) == 0; }
 
 void AudioWriter::write(const Array& samples) {
   const std::string& name = file_->output.name();
   const int64_t channels = file_->info.channels;
   check_samples(name, samples, channels);
   require(file_->handle, "{}: has been committed already", name);
-  std::vector<int> block;
+  const int bits = bits_of(file_->info.format);
+  std::vector<float> block;
+  std::vector<int> integers;
   for (int64_t first = 0; first < samples.size(1); first += audio_block_frames) {
     const int64_t count = std::min(audio_block_frames, samples.size(1) - first);
     block.resize(count * channels);
     for (int64_t c = 0; c < channels; ++c) {
       const float* from = samples.select(0, c).data<float>();
       for (int64_t i = 0; i < count; ++i) {
-        block[(i * channels) + c] = to_16_bits(from[(first + i) * samples.strides()[1]]);
+        const float sample = from[(first + i) * samples.strides()[1]];
+        require(std::isfinite(sample), "{}: cannot hold a sample that is not finite", name);
+        block[(i * channels) + c] = sample;
       }
     }
-    if (sf_writef_int(file_->handle.get(), block.data(), count) != count) {
-      fail("{}: cannot be written: {}", name, sf_strerror(file_->handle.get()));
-    }
+    integers.resize(bits > 0 ? block.size() : 0);
+    for (size_t i = 0; i < integers.size(); ++i) integers[i] = to_integer(block[i], bits);
+    SNDFILE* const handle = file_->handle.get();
+    const int64_t written = bits > 0 ? sf_writef_int(handle, integers.data(), count)
+                                     : sf_writef_float(handle, block.data(), count);
+    if (written != count) fail("{}: cannot be written: {}", name, sf_strerror(handle));
     file_->samples += count * channels;
     file_->check();
   }
@@ -126,10 +166,15 @@ void AudioWriter::commit() {
   file_->output.commit();
 }
 
-void write_audio(const std::string& path, const Array& samples, int sample_rate) {
+void write_audio(const std::string& path, const Array& samples, int sample_rate,
+                 SampleFormat sample_format) {
   check_samples(escaped(path), samples);
-  AudioWriter writer(path, sample_rate, samples.size(0));
+  AudioWriter writer(path, sample_rate, samples.size(0), sample_format);
   writer.write(samples);
+  if (const float loudest = peak(samples); loudest > 1 && !writer.has_headroom()) {
+    warn(text("{}: the sound peaks at {:.3g} and is clipped; a .wav of floats would hold it",
+              escaped(path), loudest));
+  }
   writer.commit();
 }
 

@@ -46,14 +46,17 @@ std::string escaped(std::string_view name) {
   return result;
 }
 
-std::string extension(std::string_view path) {
-  const size_t dot = path.find_last_of("./");
-  if (dot == std::string_view::npos || path[dot] != '.') return "";
-  std::string result(path.substr(dot));
+std::string lower_case(std::string_view text) {
+  std::string result(text);
   for (char& letter : result) {
     if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
   }
   return result;
+}
+
+std::string extension(std::string_view path) {
+  const size_t dot = path.find_last_of("./");
+  return dot == std::string_view::npos || path[dot] != '.' ? "" : lower_case(path.substr(dot));
 }
 
 void require_memory(std::string_view what, int64_t bytes) {

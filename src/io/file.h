@@ -14,6 +14,9 @@ namespace tapegrad::io {
 /// are not UTF-8 become `\xNN`.
 std::string escaped(std::string_view name);
 
+/// Of ASCII letters.
+std::string lower_case(std::string_view text);
+
 /// The end of a file's name from its last dot on, in lower case, as in ".png".
 std::string extension(std::string_view path);
 

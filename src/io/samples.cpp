@@ -39,7 +39,35 @@ float peak(const Array& samples) {
   return largest;
 }
 
-Array mix_channels(const Array& samples, int64_t channels) {
+Polarity& Polarity::add(const Array& samples) {
+  check_samples("Polarity", samples);
+  const int64_t channels = std::min<int64_t>(samples.size(0), 64);
+  energies_.resize(channels);
+  products_with_first_.resize(channels);
+  const float* first = samples.data<float>();
+  const int64_t stride = samples.stride(1);
+  for (int64_t c = 0; c < channels && channels > 1; ++c) {
+    along(samples, c, [&](int64_t i, double x) {
+      energies_[c] += x * x;
+      products_with_first_[c] += x * first[i * stride];
+    });
+  }
+  return *this;
+}
+
+uint64_t Polarity::inverted() const {
+  // Below this correlation, the mean of two channels has under a quarter of their power.
+  constexpr double opposed = -0.5;
+  uint64_t bits = 0;
+  for (size_t c = 1; c < energies_.size(); ++c) {
+    const bool is_inverted =
+        products_with_first_[c] < opposed * std::sqrt(energies_[0] * energies_[c]);
+    bits |= uint64_t{is_inverted} << c;
+  }
+  return bits;
+}
+
+Array mix_channels(const Array& samples, int64_t channels, uint64_t inverted) {
   check_samples("mix_channels", samples);
   require(channels >= 1, "mix_channels: expected at least one channel, but got {}", channels);
   const int64_t had = samples.size(0);
@@ -47,11 +75,13 @@ Array mix_channels(const Array& samples, int64_t channels) {
   const int64_t frames = samples.size(1);
   Array result = allocate("mix_channels", {channels, frames}, float32);
   std::fill_n(result.data<float>(), result.numel(), 0.0F);
+  const auto is_inverted = [&](int64_t c) { return c < 64 && ((inverted >> c) & 1U) != 0; };
   for (int64_t c = 0; c < channels; ++c) {
     float* to = result.data<float>() + (c * frames);
     const auto sources = static_cast<float>(ceil_div(had - (c % had), channels));
     for (int64_t source = c % had; source < had; source += channels) {
-      along(samples, source, [&](int64_t i, float x) { to[i] += x / sources; });
+      const float divisor = is_inverted(source) == is_inverted(c % had) ? sources : -sources;
+      along(samples, source, [&](int64_t i, float x) { to[i] += x / divisor; });
     }
   }
   return result;

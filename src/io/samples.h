@@ -17,9 +17,23 @@ void check_samples(std::string_view what, const Array& samples, int64_t channels
 /// The largest absolute sample.
 float peak(const Array& samples);
 
+/// Finds the channels that are in opposite phase to the first, as a miswired cable leaves them.
+class Polarity {
+ public:
+  /// Takes in the next piece of a clip.
+  Polarity& add(const Array& samples);
+  /// A bit for each of the first 64 channels.
+  uint64_t inverted() const;
+
+ private:
+  std::vector<double> energies_;
+  std::vector<double> products_with_first_;
+};
+
 /// Mono is the mean of all channels, and is copied to make more. Otherwise channel c of the result
-/// is the mean of channels c, c + channels and so on, or a repeat if there are too few.
-Array mix_channels(const Array& samples, int64_t channels);
+/// is the mean of channels c, c + channels and so on, or a repeat if there are too few. Those that
+/// would cancel it, by Polarity's `inverted`, are turned over first.
+Array mix_channels(const Array& samples, int64_t channels, uint64_t inverted = 0);
 
 /// Pieces of a clip, end to end. There must be at least one.
 Array join_frames(const std::vector<Array>& pieces);

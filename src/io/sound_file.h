@@ -5,9 +5,6 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <string>
-
-#include "core/check.h"
 
 namespace tapegrad::io {
 
@@ -21,13 +18,5 @@ using SoundFile = std::unique_ptr<SNDFILE, CloseSoundFile>;
 
 /// libsndfile keeps the reason for a failed open in a global.
 inline std::mutex sound_file_mutex;
-
-template <class F>
-SoundFile open_sound_file(const std::string& complaint, const F& open) {
-  const std::scoped_lock lock(sound_file_mutex);
-  SoundFile file(open());
-  if (!file) fail("{}: {}", complaint, sf_strerror(nullptr));
-  return file;
-}
 
 }  // namespace tapegrad::io

@@ -145,10 +145,11 @@ void EventFile::add_image(int64_t step, std::string_view tag, const std::string&
 }
 
 void EventFile::add_audio(int64_t step, std::string_view tag, const std::string& wav_path) {
-  const AudioReader clip(wav_path);
-  const std::string audio = float_field(1, clip.sample_rate()) + integer_field(2, clip.channels()) +
-                            integer_field(3, clip.frames()) + bytes_field(4, read_file(wav_path)) +
-                            bytes_field(5, "audio/wav");
+  const Audio clip = read_audio(wav_path);
+  const std::string audio = float_field(1, clip.sample_rate) +
+                            integer_field(2, clip.samples.size(0)) +
+                            integer_field(3, clip.samples.size(1)) +
+                            bytes_field(4, read_file(wav_path)) + bytes_field(5, "audio/wav");
   append(step, summary(tag, bytes_field(6, audio)));
 }
 

@@ -1,7 +1,10 @@
 #include "nn/model_files.h"
 
 #include "core/check.h"
+#include "io/checksum.h"
 #include "io/file.h"
+#include "io/folder.h"
+#include "io/safetensors.h"
 #include "tapegrad/kernels/copy.h"
 
 namespace tapegrad {
@@ -35,6 +38,52 @@ ModelSettings read_settings(const io::Hdf5Reader& checkpoint) {
     settings[name] = read_text(checkpoint, "settings/" + name);
   }
   return settings;
+}
+
+std::string checksum_of(const io::Arrays& arrays, const io::Metadata& metadata) {
+  io::Checksum checksum;
+  for (const auto& [name, value] : metadata) checksum.add(text("{}={};", name, value));
+  for (const auto& [name, array] : arrays) {
+    checksum.add(text("{}={}{};", name, array.dtype(), array.shape()));
+    checksum.add(io::bytes_of(name, array));
+  }
+  return text("{:08x}", checksum.value());
+}
+
+void write_weights(const std::string& path, const StateDict& weights, io::Metadata metadata) {
+  const io::Arrays arrays = to_arrays(weights);
+  metadata["format"] = "pt";
+  const std::string checksum = checksum_of(arrays, metadata);
+  metadata["checksum"] = checksum;
+  io::write_safetensors(path, arrays, metadata);
+}
+
+SavedModel read_weights(const std::string& path) {
+  auto [stored, metadata] = io::open_safetensors(path);
+  const io::Arrays arrays = io::read_all(path, stored);
+  const auto checksum = metadata.extract("checksum");
+  require(!checksum || checksum.mapped() == checksum_of(arrays, metadata),
+          "{}: is damaged: its checksum does not match. If it was edited on purpose, drop "
+          "\"checksum\" from its metadata",
+          io::escaped(path));
+  metadata.erase("format");
+  return {.settings = metadata, .weights = to_tensors(arrays)};
+}
+
+std::vector<std::string> diffusers_files(const std::string& folder) {
+  return {folder + "/model_index.json", folder + "/tapegrad.json", folder + "/unet/config.json",
+          folder + "/unet/diffusion_pytorch_model.safetensors",
+          folder + "/scheduler/scheduler_config.json"};
+}
+
+std::vector<std::string> files_of_model(const std::string& path) {
+  if (!io::is_folder(path)) return {path};
+  std::vector<std::string> files = diffusers_files(path);
+  for (const char* name : {checkpoint_name, "metrics.jsonl", "samples", "unet", "config.json",
+                           "scheduler_config.json", "diffusion_pytorch_model.safetensors"}) {
+    files.push_back(path + "/" + name);
+  }
+  return files;
 }
 
 StateDict to_tensors(const io::Arrays& arrays) {

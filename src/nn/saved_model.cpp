@@ -4,7 +4,7 @@
 #include "io/file.h"
 #include "io/folder.h"
 #include "io/json.h"
-#include "io/safetensors.h"
+#include "nn/finite.h"
 #include "nn/model_files.h"
 
 namespace tapegrad {
@@ -21,15 +21,15 @@ SavedModel read_checkpoint(const std::string& path) {
 }
 
 SavedModel read_export(const std::string& path) {
-  auto [arrays, settings] = io::open_safetensors(path);
+  SavedModel model = read_weights(path);
+  ModelSettings& settings = model.settings;
   require(settings.contains("format_version"),
           "{}: these are weights without settings; give the folder of the diffusers pipeline, or a "
           "file from `tapegrad export`",
           io::escaped(path));
   check_format_version(path, io::Json::parse(settings["format_version"], path).as<int64_t>());
   settings.erase("format_version");
-  settings.erase("format");
-  return {.settings = settings, .weights = to_tensors(io::read_all(path, arrays))};
+  return model;
 }
 
 bool looks_like_safetensors(const std::string& path) {
@@ -65,6 +65,7 @@ SavedModel SavedModel::load(const std::string& path) {
   require(io::escaped(task) == task, "{}: \"{}\" is not a task", model.source, io::escaped(task));
   for (auto& [name, weight] : model.weights) {
     if (is_floating(weight.dtype())) weight = weight.to(float32);
+    require(all_finite(weight), "{}: its weight {} is not finite", model.source, io::escaped(name));
   }
   return model;
 }
@@ -79,10 +80,9 @@ void SavedModel::save_safetensors(const std::string& path) const {
   require(!io::exists(path) || io::is_folder(path) || !io::is_hdf5(path),
           "{}: an export does not replace a checkpoint", io::escaped(path));
   io::Metadata metadata = settings;
-  metadata["format"] = "pt";
   metadata["format_version"] = std::to_string(format_version);
   io::make_parent_folders(path);
-  io::write_safetensors(path, to_arrays(weights), metadata);
+  write_weights(path, weights, metadata);
 }
 
 }  // namespace tapegrad

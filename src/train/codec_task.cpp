@@ -82,13 +82,12 @@ class CodecTask : public Task {
     const int64_t hop = config.hop();
     const int64_t length = std::max<int64_t>(clip.samples_at(rate), 1);
     const int64_t shortest = std::ranges::max(config.stft_sizes) / 2 + 1;
+    ClipReader reader(path, clip, rate);
     double sum = 0;
     for (const FrameBlock& block :
          blocks(ceil_div(length, hop), hop, 2 * config.context_frames())) {
       const Tensor source =
-          Tensor(read_piece(path, clip, rate, block.first * hop, block.count * hop))
-              .to(device_)
-              .unsqueeze(1);
+          Tensor(reader.read(block.first * hop, block.count * hop)).to(device_).unsqueeze(1);
       const int64_t count = std::min(block.kept * hop, length - ((block.first + block.lead) * hop));
       const auto kept = [&](const Tensor& x) {
         return pad(x.narrow(2, block.lead * hop, count),

@@ -4,9 +4,9 @@
 
 #include "core/check.h"
 #include "core/half.h"
+#include "io/checksum.h"
 #include "io/file.h"
 #include "tapegrad/kernels/copy.h"
-#include "train/checksum.h"
 #include "train/image_source.h"
 
 namespace tapegrad::train {
@@ -54,7 +54,7 @@ Array as_pixels(const Array& row, bool channels_first) {
 struct Summary {
   double low = std::numeric_limits<double>::infinity();
   double high = -std::numeric_limits<double>::infinity();
-  Checksum checksum = {};
+  io::Checksum checksum = {};
 
   void add(const std::string& name, const Array& rows) {
     checksum.add(io::bytes_of(name, rows));

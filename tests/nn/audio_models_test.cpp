@@ -164,8 +164,9 @@ TEST_F(LongClip, ResampledPiecesFitTogether) {
     const std::string path = write(from, 0.2 * randn({2, from / 2}));
     const ClipInfo clip = ClipInfo::measure(path);
     const Tensor whole = load_audio(path, {.sample_rate = to}).samples * clip.gain();
-    for (const int64_t first : {int64_t{0}, int64_t{1777}, whole.size(1) - 100}) {
-      const Tensor piece(read_piece(path, clip, to, first, 100));
+    ClipReader reader(path, clip, to);
+    for (const int64_t first : std::vector<int64_t>{0, 1777, 1800, whole.size(1) - 100, 900}) {
+      const Tensor piece(reader.read(first, 100));
       EXPECT_TRUE(allclose(piece, whole.narrow(1, first, 100), {.atol = 1e-4}))
           << from << " " << first;
     }

@@ -70,14 +70,29 @@ TEST_F(Clips, StreamedItemsEqualCachedOnes) {
   save_audio(scratch / "a.flac", 0.1 * randn({2, 9000}), 22050);
   save_audio(scratch / "b.wav", 0.1 * randn({3000}), 8000);
   save_audio(scratch / "c.wav", 0.1 * randn({100}), 8000);
+  save_audio(scratch / "d.mp3", 0.1 * randn({3000}), 8000);
   const AudioDataset cached(scratch.path(), {.samples = 500});
   const AudioDataset streamed(scratch.path(), {.samples = 500, .cache_bytes = 0});
   EXPECT_EQ(cached.sample_rate(), 8000);
   EXPECT_TRUE(says(cached, "resampling 1 clip to 8000 Hz"));
-  EXPECT_TRUE(says(streamed, "streaming 3 clips from disk"));
+  EXPECT_TRUE(says(streamed, "streaming 4 clips from disk"));
   for (int i = 0; i < cached.size(); ++i) {
     EXPECT_TRUE(allclose(item(streamed, i, i), item(cached, i, i), {.atol = 1e-4})) << i;
   }
+}
+
+TEST_F(Clips, KeepTheDepthOfADeepRecording) {
+  save_audio(scratch / "a.wav", tensor({0.5, 0x1p-21}), 8000, SampleFormat::int24);
+  for (const int64_t cache_bytes : {0, 100}) {
+    const AudioDataset data(scratch.path(), {.samples = 2, .cache_bytes = cache_bytes});
+    EXPECT_FLOAT_EQ(item(data, 0)[0][1].item(), 0.95 * 0x1p-20);
+  }
+}
+
+TEST_F(Clips, InOppositePhaseMixToWhatEachChannelHolds) {
+  save_audio(scratch / "a.wav", tensor({{0.5, -0.25}, {-0.5, 0.25}}), 8000);
+  const AudioDataset data(scratch.path(), {.samples = 2});
+  EXPECT_TRUE(allclose(item(data, 0)[0], tensor({0.95, -0.475}), {.atol = 1e-4}));
 }
 
 TEST_F(Clips, UnreadableAndEmptyOnesAreSkippedByName) {

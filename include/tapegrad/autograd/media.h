@@ -4,6 +4,7 @@
 #include <string>
 
 #include "tapegrad/autograd/tensor.h"
+#include "tapegrad/core/sample_format.h"
 
 // Images and clips as tensors. Nothing here is recorded, and results are float32 on the CPU.
 
@@ -52,10 +53,12 @@ struct LoadAudioOptions {
   int64_t channels = 0;
 };
 
-/// Reads WAV, FLAC, Ogg, MP3 or AIFF.
+/// Reads WAV, FLAC, Ogg, MP3, AIFF, M4A, WebM and more. Channels in opposite phase do not cancel.
 Clip load_audio(const std::string& path, const LoadAudioOptions& options = {});
 
-/// Writes (frames) or (channels, frames) as .wav, .flac, .aiff, .ogg or .mp3, clipped to [-1, 1].
-void save_audio(const std::string& path, const Tensor& samples, int sample_rate);
+/// Writes (frames) or (channels, frames) as .wav, .flac, .aiff, .ogg or .mp3. Integers end at full
+/// scale, and clipping there gets a warning. A FLAC has at most 24 bits.
+void save_audio(const std::string& path, const Tensor& samples, int sample_rate,
+                SampleFormat format = SampleFormat::int16);
 
 }  // namespace tapegrad

@@ -1,5 +1,7 @@
 #include "tapegrad/nn/audio/audio_codec.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "core/arithmetic.h"
@@ -7,12 +9,15 @@
 #include "io/hdf5.h"
 #include "nn/audio/streaming.h"
 #include "nn/audio/trained.h"
+#include "nn/finite.h"
+#include "nn/model_files.h"
 #include "tapegrad/autograd/ops.h"
 
 namespace tapegrad {
 namespace {
 
 constexpr int64_t most_channels = 1024;
+constexpr std::array<std::string_view, 4> format_names = {"int16", "int24", "int32", "float32"};
 
 std::string data_set_of(int64_t channel) {
   return channel == 0 ? "tokens" : text("tokens_{}", channel + 1);
@@ -27,7 +32,7 @@ void check_clip(std::string_view source, int64_t rate, int64_t channels, int64_t
 }
 
 void check_encoded(std::string_view op, const EncodedClip& encoded) {
-  const auto& [tokens, clip] = encoded;
+  const auto& [tokens, clip, codec] = encoded;
   check_clip(op, clip.sample_rate, clip.channels, clip.samples, clip.peak);
   require(tokens.defined() && tokens.dtype() == int64 && tokens.dim() == 3 &&
               tokens.size(0) == clip.channels,
@@ -48,6 +53,9 @@ void EncodedClip::save(const std::string& path) const {
   file.set_integer_attribute("/", "channels", clip.channels);
   file.set_integer_attribute("/", "samples", clip.samples);
   file.set_number_attribute("/", "peak", clip.peak);
+  file.set_text_attribute("/", "sample_format",
+                          std::string(format_names[static_cast<size_t>(clip.format)]));
+  if (!codec.empty()) file.set_text_attribute("/", "codec", codec);
   file.commit();
 }
 
@@ -59,10 +67,16 @@ EncodedClip EncodedClip::load(const std::string& path) {
   require(version <= format_version, "{}: format_version {} is newer than this release's {}", name,
           version, format_version);
   const int64_t rate = file.integer_attribute("/", "sample_rate");
+  io::Metadata texts = file.text_attributes();
+  texts.emplace("sample_format", format_names[0]);
+  const auto* format = std::ranges::find(format_names, texts["sample_format"]);
+  require(format != format_names.end(), "{}: there is no sample_format \"{}\"", name,
+          io::escaped(texts["sample_format"]));
   const ClipInfo clip{.sample_rate = static_cast<int>(rate),
                       .channels = file.integer_attribute("/", "channels"),
                       .samples = file.integer_attribute("/", "samples"),
-                      .peak = file.number_attribute("/", "peak")};
+                      .peak = file.number_attribute("/", "peak"),
+                      .format = static_cast<SampleFormat>(format - format_names.begin())};
   check_clip(name, rate, clip.channels, clip.samples, clip.peak);
 
   std::vector<Tensor> channels;
@@ -73,7 +87,7 @@ EncodedClip EncodedClip::load(const std::string& path) {
             data_set_of(channel), tokens.dtype(), tokens.shape());
     channels.push_back(tokens.to(int64));
   }
-  return {stack(channels), clip};
+  return {stack(channels), clip, texts["codec"]};
 }
 
 AudioCodec AudioCodec::load(const std::string& path, Device device) {
@@ -81,7 +95,9 @@ AudioCodec AudioCodec::load(const std::string& path, Device device) {
 }
 
 AudioCodec::AudioCodec(const SavedModel& saved, Device device)
-    : network_(trained<nn::Codec, nn::CodecConfig>(saved, "codec", device)), device_(device) {}
+    : network_(trained<nn::Codec, nn::CodecConfig>(saved, "codec", device)),
+      device_(device),
+      id_(checksum_of(to_arrays(saved.weights))) {}
 
 int64_t AudioCodec::frames_of(const ClipInfo& clip) const {
   return ceil_div(clip.samples_at(rate()), network_->config().hop());
@@ -92,18 +108,23 @@ EncodedClip AudioCodec::encode(const std::string& path) const {
   const int64_t hop = config.hop();
   const ClipInfo clip = ClipInfo::measure(path);
   const Tensor tokens = empty({clip.channels, config.codebooks, frames_of(clip)}, {.dtype = int64});
+  ClipReader reader(path, clip, rate());
   for (const FrameBlock& block : blocks(tokens.size(2), hop, config.context_frames())) {
-    const Tensor wave(read_piece(path, clip, rate(), block.first * hop, block.count * hop));
+    const Tensor wave(reader.read(block.first * hop, block.count * hop));
     const Tensor found = network_->encode(wave.to(device_).unsqueeze(1));
     tokens.narrow(2, block.first + block.lead, block.kept)
         .copy_(found.narrow(2, block.lead, block.kept));
   }
-  return {tokens, clip};
+  return {tokens, clip, id_};
 }
 
 void AudioCodec::decode(const EncodedClip& encoded, const std::string& path) const {
   check_encoded("decode", encoded);
-  const auto& [tokens, clip] = encoded;
+  const auto& [tokens, clip, codec] = encoded;
+  require(codec.empty() || codec == id_,
+          "decode: these tokens are from the codec {}, and this one is {}. Only the weights that "
+          "made them can decode them, and further training changes those",
+          io::escaped(codec), id_);
   const nn::CodecConfig& config = network_->config();
   const int64_t hop = config.hop();
   require(tokens.size(1) >= 1 && tokens.size(1) <= config.codebooks &&
@@ -120,6 +141,7 @@ void AudioCodec::decode(const EncodedClip& encoded, const std::string& path) con
   ClipWriter writer(path, clip, rate());
   for (const FrameBlock& block : blocks(tokens.size(2), hop, config.context_frames())) {
     const Tensor wave = network_->decode(tokens.narrow(2, block.first, block.count).to(device_));
+    require_finite_result("decode", wave);
     writer.write(wave.select(1, 0).narrow(1, block.lead * hop, block.kept * hop));
   }
   writer.commit();

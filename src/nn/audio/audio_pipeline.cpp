@@ -4,6 +4,7 @@
 #include "nn/audio/settings.h"
 #include "nn/audio/streaming.h"
 #include "nn/audio/trained.h"
+#include "nn/finite.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/autograd/tape.h"
 
@@ -60,6 +61,7 @@ Tensor AudioPipeline::speak(const Tensor& spectrograms) const {
     const Tensor sound =
         vocoder_ ? vocoder_->speak(picture, vocode_) : log_mel_->invert_channels(picture);
     const Tensor clip = sound.narrow(1, 0, samples_);
+    require_finite_result("AudioPipeline::speak", clip);
     clips[i].copy_(clip / clamp(amax(abs(clip)) / model_peak, 1));
   }
   return clips;
@@ -67,9 +69,8 @@ Tensor AudioPipeline::speak(const Tensor& spectrograms) const {
 
 Tensor AudioPipeline::spectrogram_of(const std::string& path) const {
   const Shape shape = pipeline_.sample_shape();
-  const Array sound = read_piece(path, ClipInfo::measure(path), sample_rate(), 0,
-                                 shape[2] * log_mel_->options().hop);
-  return log_mel()(Tensor(io::mix_channels(sound, shape[0])));
+  ClipReader reader(path, ClipInfo::measure(path), sample_rate());
+  return log_mel()(Tensor(reader.read(0, shape[2] * log_mel_->options().hop, shape[0])));
 }
 
 }  // namespace tapegrad

@@ -22,14 +22,22 @@ constexpr int64_t filter_reach = 256;
 
 ClipInfo ClipInfo::measure(const std::string& path) {
   io::AudioReader reader(path);
-  ClipInfo clip{.sample_rate = reader.sample_rate(), .channels = reader.channels()};
+  ClipInfo clip{.sample_rate = reader.sample_rate(),
+                .channels = reader.channels(),
+                .format = reader.sample_format(),
+                .can_seek = reader.can_seek()};
+  io::Polarity polarity;
   for (Array piece = reader.read(block_samples); piece.size(1) > 0;
        piece = reader.read(block_samples)) {
     clip.samples += piece.size(1);
     clip.peak = std::max<double>(clip.peak, io::peak(piece));
+    polarity.add(piece);
+    clip.hash = (31 * clip.hash) + std::hash<std::string_view>()(io::bytes_of(path, piece));
   }
+  clip.inverted = polarity.inverted();
   if (reader.truncated()) {
-    warn(text("{}: the file is truncated after {} samples", io::escaped(path), clip.samples));
+    warn(text("{}: is truncated or damaged; reading the {} frames that are there",
+              io::escaped(path), clip.samples));
   }
   return clip;
 }
@@ -38,38 +46,54 @@ int64_t ClipInfo::samples_at(int rate) const {
   return io::resampled_frames(samples, sample_rate, rate);
 }
 
-Array read_piece(const std::string& path, const ClipInfo& clip, int rate, int64_t first,
-                 int64_t count) {
+ClipReader::ClipReader(const std::string& path, const ClipInfo& clip, int rate)
+    : file_(path), clip_(clip), rate_(rate), window_(Array::empty({clip.channels, 0})) {
+  require(file_.sample_rate() == clip.sample_rate && file_.channels() == clip.channels,
+          "{}: the file has changed since it was first read", io::escaped(path));
+}
+
+void ClipReader::move_window(int64_t begin, int64_t end) {
+  const int64_t window_end = window_begin_ + window_.size(1);
+  const bool overlaps = begin >= window_begin_ && begin <= window_end && end >= window_end;
+  const int64_t kept = overlaps ? window_end - begin : 0;
+  file_.seek(begin + kept);
+  window_ = io::join_frames(
+      {window_.narrow(1, window_.size(1) - kept, kept), file_.read(end - begin - kept)});
+  window_begin_ = begin;
+}
+
+Array ClipReader::read(int64_t first, int64_t count) {
   // Both rates have a sample at the start of each period, so reading begins and ends at one.
-  const int64_t periods_per_second = std::gcd(clip.sample_rate, rate);
-  const int64_t period_in = clip.sample_rate / periods_per_second;
-  const int64_t period_out = rate / periods_per_second;
+  const int64_t periods_per_second = std::gcd(clip_.sample_rate, rate_);
+  const int64_t period_in = clip_.sample_rate / periods_per_second;
+  const int64_t period_out = rate_ / periods_per_second;
   const int64_t margin =
-      clip.sample_rate == rate ? 0 : ceil_div(filter_reach, std::min(period_in, period_out));
+      clip_.sample_rate == rate_ ? 0 : ceil_div(filter_reach, std::min(period_in, period_out));
   const int64_t begin = std::max<int64_t>((first / period_out) - margin, 0);
   const int64_t end = ceil_div(first + count, period_out) + margin;
 
-  const Array piece = kernels::zeros({clip.channels, count});
-  if (begin * period_in >= clip.samples) return piece;
-  io::AudioReader reader(path);
-  require(reader.sample_rate() == clip.sample_rate && reader.channels() == clip.channels,
-          "{}: the file has changed since it was first read", io::escaped(path));
-  reader.seek(begin * period_in);
-  const Array heard = io::resample(reader.read((end - begin) * period_in), clip.sample_rate, rate);
+  const Array piece = kernels::zeros({clip_.channels, count});
+  if (begin * period_in >= clip_.samples) return piece;
+  move_window(begin * period_in, end * period_in);
+  const Array heard = io::resample(window_, clip_.sample_rate, rate_);
   const int64_t skipped = first - (begin * period_out);
   const int64_t found = std::min(count, heard.size(1) - skipped);
   if (found > 0) {
-    kernels::elementwise_into({.p = clip.gain()}, heard.narrow(1, skipped, found), {},
+    kernels::elementwise_into({.p = clip_.gain()}, heard.narrow(1, skipped, found), {},
                               piece.narrow(1, 0, found));
   }
   return piece;
 }
 
 ClipWriter::ClipWriter(const std::string& path, const ClipInfo& clip, int rate)
-    : file_(path, clip.sample_rate, clip.channels),
+    : file_(path, clip.sample_rate, clip.channels,
+            clip.peak > 1 ? SampleFormat::float32 : clip.format),
       channels_(clip.channels),
       missing_(clip.samples),
       gain_(clip.peak / model_peak) {
+  require(clip.peak <= 1 || file_.has_headroom(),
+          "{}: the clip peaks at {:.3g}, above the full scale of this format; write a .wav",
+          io::escaped(path), clip.peak);
   if (rate != clip.sample_rate) resampler_.emplace(rate, clip.sample_rate, clip.channels);
 }
 

@@ -12,12 +12,31 @@
 
 namespace tapegrad {
 
-/// Samples [first, first + count) of a file as a model hears it: at `rate`, scaled to model_peak,
-/// and silent past its end. Neighbouring pieces fit together.
-Array read_piece(const std::string& path, const ClipInfo& clip, int rate, int64_t first,
-                 int64_t count);
+/// Reads a file as a model hears it: at `rate`, scaled to model_peak, and silent past its end.
+class ClipReader {
+ public:
+  ClipReader(const std::string& path, const ClipInfo& clip, int rate);
 
-/// Takes what a model says at `rate`, and writes it with the rate, length and level of `clip`.
+  /// Samples [first, first + count). Neighbouring pieces fit together. Pieces that move forward,
+  /// even if they overlap, decode each part of the file once.
+  Array read(int64_t first, int64_t count);
+  /// The same, mixed to this many channels.
+  Array read(int64_t first, int64_t count, int64_t channels) {
+    return io::mix_channels(read(first, count), channels, clip_.inverted);
+  }
+
+ private:
+  /// Makes `window_` hold frames [begin, end) of the file, as far as there are any.
+  void move_window(int64_t begin, int64_t end);
+
+  io::AudioReader file_;
+  ClipInfo clip_;
+  int rate_;
+  Array window_;
+  int64_t window_begin_ = 0;
+};
+
+/// Writes what a model says at `rate` with the rate, length, level and depth of `clip`.
 class ClipWriter {
  public:
   ClipWriter(const std::string& path, const ClipInfo& clip, int rate);

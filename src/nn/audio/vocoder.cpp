@@ -7,6 +7,7 @@
 #include "nn/audio/streaming.h"
 #include "nn/audio/trained.h"
 #include "nn/diffusion/scheduler_json.h"
+#include "nn/finite.h"
 #include "tapegrad/autograd/graph.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/autograd/tape.h"
@@ -74,6 +75,7 @@ void Vocoder::stream(int64_t frames, const Source& source, const Sink& sink,
   Tensor tail;
   for (int64_t done = 0; const FrameBlock& block : all) {
     const Tensor sound = denoise_block(source(block.first, block.count), block.first, options);
+    require_finite_result("Vocoder", sound);
     const Tensor kept = sound.narrow(1, block.lead * hop, block.kept * hop);
     if (tail.defined()) {
       const Tensor head = kept.narrow(1, 0, tail.size(1));
@@ -105,11 +107,12 @@ void Vocoder::reconstruct(const std::string& in, const std::string& out,
   const auto rate = static_cast<int>(network_->config().sample_rate);
   const int64_t hop = network_->config().hop();
   const ClipInfo clip = ClipInfo::measure(in);
+  ClipReader reader(in, clip, rate);
   ClipWriter writer(out, clip, rate);
   stream(
       ceil_div(clip.samples_at(rate), hop),
       [&](int64_t first, int64_t count) {
-        return log_mel()(Tensor(read_piece(in, clip, rate, first * hop, count * hop)));
+        return log_mel()(Tensor(reader.read(first * hop, count * hop)));
       },
       [&](const Tensor& sound) { writer.write(sound); }, options);
   writer.commit();

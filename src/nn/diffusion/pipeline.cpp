@@ -9,8 +9,8 @@
 #include "io/json.h"
 #include "nn/borrowed_random.h"
 #include "nn/diffusion/config.h"
+#include "nn/finite.h"
 #include "tapegrad/autograd/graph.h"
-#include "tapegrad/autograd/ops/compare.h"
 #include "tapegrad/autograd/ops/factories.h"
 #include "tapegrad/autograd/ops/random.h"
 #include "tapegrad/autograd/ops/shape.h"
@@ -64,8 +64,7 @@ void check_samples(const char* name, const Tensor& x, const Shape& item, const S
   require(is_floating(x.dtype()) && (given == item || given == padded),
           "sample: {} must be floats of shape (N, {}, {}, {}), but is {} {}", name, item[0],
           item[1], item[2], x.dtype(), x.shape());
-  require(isfinite(x).sum().item() == static_cast<double>(x.numel()),
-          "sample: {} holds values that are not finite", name);
+  require(all_finite(x), "sample: {} holds values that are not finite", name);
 }
 
 }  // namespace
@@ -191,7 +190,9 @@ Tensor Pipeline::sample(const SampleOptions& options) const {
     const Progress progress = [&](int64_t done, int64_t steps) {
       return !job.progress || job.progress((batch * steps) + done, batches * steps);
     };
-    samples.narrow(0, batch * size, count).copy_(sample_batch(job, batch * size, count, progress));
+    const Tensor made = sample_batch(job, batch * size, count, progress);
+    require_finite_result("sample", made);
+    samples.narrow(0, batch * size, count).copy_(made);
   }
   return samples;
 }

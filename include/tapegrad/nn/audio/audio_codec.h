@@ -14,6 +14,9 @@ struct EncodedClip {
   /// int64 (channels, codebooks, frames), on the CPU.
   Tensor tokens = {};
   ClipInfo clip = {};
+  /// The AudioCodec::id() of their maker, which alone decodes them. If it is empty, any codec
+  /// tries.
+  std::string codec = {};
 
   /// As HDF5. The first channel is the data set `tokens`, the second `tokens_2`, and so on.
   void save(const std::string& path) const;
@@ -32,6 +35,8 @@ class AudioCodec {
   void decode(const EncodedClip& encoded, const std::string& path) const;
   void reconstruct(const std::string& in, const std::string& out) const { decode(encode(in), out); }
 
+  /// A checksum of the weights, which a run and its export share.
+  const std::string& id() const { return id_; }
   const nn::Codec& network() const { return *network_; }
 
  private:
@@ -40,6 +45,7 @@ class AudioCodec {
 
   std::shared_ptr<const nn::Codec> network_;
   Device device_;
+  std::string id_;
 };
 
 }  // namespace tapegrad
