@@ -7,8 +7,8 @@
 
 namespace tapegrad::train {
 
-AudioFolder::AudioFolder(const std::string& path, const LabelOptions& labels)
-    : files_(path, Media::audio, labels), clips_(files_.survey([](const std::string& file) {
+AudioFolder::AudioFolder(const std::string& path, const LabelOptions& labels, Split split)
+    : files_(path, Media::audio, labels, split), clips_(files_.survey([](const std::string& file) {
         const ClipInfo clip = ClipInfo::measure(file);
         require(clip.samples > 0, "{}: the clip has no samples", io::escaped(file));
         return clip;

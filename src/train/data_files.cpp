@@ -4,11 +4,13 @@
 
 #include "core/check.h"
 #include "core/parallel.h"
+#include "io/checksum.h"
 #include "io/file.h"
 #include "io/folder.h"
-#include "train/checksum.h"
 #include "train/find_files.h"
+#include "train/label_table.h"
 #include "train/labels.h"
+#include "train/splits.h"
 
 namespace tapegrad::train {
 namespace {
@@ -21,45 +23,78 @@ void for_each_file(int64_t count, const std::function<void(int64_t)>& visit) {
             [&](int64_t i, int64_t /*thread*/) { visit(i); });
 }
 
-/// Headers are often alike, so this takes the middle of the file.
-int64_t checksum_of_middle(const std::string& path) try {
+struct FileChecksums {
+  int64_t middle = 0;
+  int64_t whole = 0;
+};
+
+FileChecksums checksums_of(const std::string& path) try {
   const io::InputFile file(path);
   const int64_t count = std::min<int64_t>(file.size(), 16384);
-  Checksum checksum;
-  checksum.add(file.read((file.size() - count) / 2, count));
-  return checksum.value();
+  io::Checksum middle;
+  middle.add(file.read((file.size() - count) / 2, count));
+  return {middle.value(), io::checksum_of(file)};
 } catch (const Error&) {
-  return 0;
+  return {};
 }
 
 }  // namespace
 
-DataFiles::DataFiles(const std::string& path, Media media, const LabelOptions& labels)
+DataFiles::DataFiles(const std::string& path, Media media, const LabelOptions& labels, Split split)
     : given_path_(path), media_(media), given_classes_(labels.classes) {
+  std::vector<DataFile> tables;
   if (io::is_folder(path)) {
     folder_ = path.ends_with('/') ? path : path + "/";
-    files_ =
-        find_files(path, [&](std::string_view name) { return has_media_extension(name, media); });
+    for (DataFile& file : find_files(path, [&](std::string_view name) {
+           return has_media_extension(name, media) || is_label_table(name);
+         })) {
+      (is_label_table(base_name(file.name)) ? tables : files_).push_back(std::move(file));
+    }
   } else {
     files_ = {{.name = std::string(base_name(path)), .bytes = io::InputFile(path).size()}};
     folder_ = path.substr(0, path.size() - files_[0].name.size());
   }
-  require(!files_.empty(), "{}: has no {} in it or below it; looked for {}", io::escaped(path),
-          noun(media),
+  const std::string name = io::escaped(path);
+  require(!files_.empty(), "{}: has no {} in it or below it; looked for {}", name, noun(media),
           media == Media::images
-              ? "PNG, JPEG, WebP, BMP and IDX (give an npy or HDF5 file by its own path)"
-              : "WAV, FLAC, Ogg, MP3 and AIFF");
-  if (labels.enabled) assign_labels(labels.pattern);
+              ? "PNG, JPEG, WebP, TIFF, GIF, BMP and IDX (give a file of arrays by its own path)"
+              : "WAV, FLAC, Ogg, MP3, AIFF, M4A, WebM and the like");
+
+  // Tables are read before the split is taken, since a name in one may mean a file of either part.
+  const auto listed = labels.enabled && labels.pattern.empty()
+                          ? classes_in_tables(folder_, tables, files_, labels.column)
+                          : std::nullopt;
+  const SplitFolders splits(files_, split);
+  if (splits.any()) description_.push_back(splits.describe());
+  std::vector<std::string> names;
+  for (size_t i = 0; labels.enabled && i < files_.size(); ++i) {
+    if (!splits.takes(files_[i].name)) continue;
+    names.push_back(listed ? (*listed)[i] : splits.without_split(files_[i].name));
+  }
+  std::erase_if(files_, [&](const DataFile& file) { return !splits.takes(file.name); });
+  if (!labels.enabled) return;
+
+  if (!listed) names = class_names(names, labels.pattern);
+  const bool has_none = std::ranges::all_of(names, &std::string::empty);
+  if (listed) {
+    require(!has_none, R"({}: its metadata gives no class to any of its {}, such as "{}")", name,
+            noun(media), io::escaped(files_[0].name));
+    description_.emplace_back("taking the classes from the metadata");
+    assign_labels(names, "the metadata gives it no class");
+  } else if (labels.pattern.empty()) {
+    require(!has_none,
+            "{}: has no labels: put each class in a sub-folder, use --label-pattern, or give "
+            "metadata.csv a column \"label\" or one that --labels names",
+            name);
+    assign_labels(names, "it is in no class's sub-folder");
+  } else {
+    require(!has_none, R"({}: --label-pattern '{}' matches no file's name, such as "{}")", name,
+            io::escaped(labels.pattern), io::escaped(base_name(files_[0].name)));
+    assign_labels(names, "its name does not match --label-pattern");
+  }
 }
 
-void DataFiles::assign_labels(const std::string& pattern) {
-  const std::vector<std::string> names = class_names(files_, pattern);
-  if (std::ranges::all_of(names, &std::string::empty)) {
-    require(pattern.empty(), R"({}: --label-pattern '{}' matches no file's name, such as "{}")",
-            io::escaped(given_path_), io::escaped(pattern), io::escaped(base_name(files_[0].name)));
-    fail("{}: has no labels: put each class in a sub-folder, or use --label-pattern",
-         io::escaped(given_path_));
-  }
+void DataFiles::assign_labels(const std::vector<std::string>& names, const char* why_none) {
   Labels labels = number_classes(names);
   classes_ = std::move(labels.classes);
   std::vector<int64_t> labelled;
@@ -68,9 +103,7 @@ void DataFiles::assign_labels(const std::string& pattern) {
     if (!names[i].empty()) {
       labelled.push_back(i);
     } else {
-      warn(text("skipping {}: {}", io::escaped(path(i)),
-                pattern.empty() ? "it is in no class's sub-folder"
-                                : "its name does not match --label-pattern"));
+      warn(text("skipping {}: {}", io::escaped(path(i)), why_none));
     }
   }
   keep(labelled);
@@ -126,14 +159,18 @@ int64_t DataFiles::total_bytes() const {
 }
 
 std::string DataFiles::fingerprint() const {
-  std::vector<int64_t> middles(files_.size());
-  for_each_file(size(), [&](int64_t i) { middles[i] = checksum_of_middle(path(i)); });
-  Checksum checksum;
+  std::vector<FileChecksums> each(files_.size());
+  for_each_file(size(), [&](int64_t i) { each[i] = checksums_of(path(i)); });
+  io::Checksum listing;
+  io::Checksum contents;
   for (int64_t i = 0; i < size(); ++i) {
-    checksum.add(files_[i].name);
-    checksum.add(std::vector{files_[i].bytes, files_[i].label, middles[i]});
+    listing.add(files_[i].name);
+    listing.add(std::vector{files_[i].bytes, files_[i].label, each[i].middle});
+    contents.add(std::vector{each[i].whole});
   }
-  return text("{} files of {} bytes with checksum {:08x}", size(), total_bytes(), checksum.value());
+  // The checkpoints of release 0.1 hold the part before the comma.
+  return text("{} files of {} bytes with checksum {:08x}, contents {:08x}", size(), total_bytes(),
+              listing.value(), contents.value());
 }
 
 }  // namespace tapegrad::train

@@ -6,6 +6,8 @@
 
 #include "core/check.h"
 #include "io/file.h"
+#include "io/folder.h"
+#include "nn/model_files.h"
 
 namespace tapegrad::train {
 namespace {
@@ -53,7 +55,7 @@ class Search {
     if (!visited_.insert(folder.real).second) return;
     std::error_code error;
     // A run inside the data must not be trained on its own samples.
-    if (folder.depth > 0 && fs::exists(folder.real / "metrics.jsonl", error)) return;
+    if (folder.depth > 0 && is_run(folder.real)) return;
     for (fs::directory_iterator entry(folder.real, error); !error && entry != end(entry);
          entry.increment(error)) {
       add(folder, *entry);
@@ -102,11 +104,16 @@ std::vector<DataFile> find_files(const std::string& folder,
   return Search(folder, wanted, max_depth).run();
 }
 
+bool is_run(const std::string& folder) {
+  return io::exists(folder + "/metrics.jsonl") || io::exists(folder + "/" + checkpoint_name);
+}
+
 bool has_media_extension(std::string_view name, Media media) {
   constexpr std::string_view images =
       ".png .jpg .jpeg .jpe .jfif .webp .bmp .gif .tif .tiff .heic .heif .avif .jxl ";
   constexpr std::string_view audio =
-      ".wav .wave .flac .ogg .oga .opus .mp3 .aif .aiff .aifc .au .caf .w64 .rf64 .m4a .aac .wma ";
+      ".wav .wave .flac .ogg .oga .opus .mp3 .aif .aiff .aifc .au .caf .w64 .rf64 .m4a .aac .wma "
+      ".m4b .mp4 .3gp .amr .webm .weba .mka .gsm .wv .ape .ac3 ";
   const std::string ending = io::extension(name);
   return !ending.empty() &&
          (media == Media::images ? images : audio).find(ending + " ") != std::string_view::npos;

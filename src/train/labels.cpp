@@ -13,7 +13,7 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-Names names_by_pattern(const std::vector<DataFile>& files, const std::string& pattern) try {
+Names names_by_pattern(const Names& paths, const std::string& pattern) try {
   constexpr size_t longest_pattern = 1000;
   require(pattern.size() <= longest_pattern, "--label-pattern has more than {} characters",
           longest_pattern);
@@ -22,8 +22,8 @@ Names names_by_pattern(const std::vector<DataFile>& files, const std::string& pa
           R"(--label-pattern '{}' has no group; put the label in parentheses, as in '^(\d+)_')",
           io::escaped(pattern));
   Names names;
-  for (const DataFile& file : files) {
-    const std::string_view name = base_name(file.name);
+  for (const std::string& path : paths) {
+    const std::string_view name = base_name(path);
     std::cmatch match;
     const bool found = std::regex_search(name.data(), name.data() + name.size(), match, expression);
     names.push_back(found ? match.str(1) : "");
@@ -33,20 +33,21 @@ Names names_by_pattern(const std::vector<DataFile>& files, const std::string& pa
   fail("--label-pattern '{}' is not a regular expression: {}", io::escaped(pattern), error.what());
 }
 
-Names names_by_folder(const std::vector<DataFile>& files) {
-  // The names are sorted, so what the first and the last share, all share.
-  const std::string& first = files.front().name;
-  const size_t equal = std::ranges::mismatch(first, files.back().name).in1 - first.begin();
+Names names_by_folder(const Names& paths) {
+  // What the first and the last in order share, all share.
+  const auto ends = std::ranges::minmax(paths);
+  const std::string& first = ends.min;
+  const size_t equal = std::ranges::mismatch(first, ends.max).in1 - first.begin();
   size_t start = first.substr(0, equal).rfind('/') + 1;
-  const auto class_of = [&](const DataFile& file) {
-    const size_t end = file.name.find('/', start);
-    return end == std::string::npos ? "" : file.name.substr(start, end - start);
+  const auto class_of = [&](const std::string& path) {
+    const size_t end = path.find('/', start);
+    return end == std::string::npos ? "" : path.substr(start, end - start);
   };
   // If all lie in one sub-folder, that is the only class.
-  const auto has_none = [&](const DataFile& file) { return class_of(file).empty(); };
-  if (start > 0 && std::ranges::all_of(files, has_none)) start = first.rfind('/', start - 2) + 1;
+  const auto has_none = [&](const std::string& path) { return class_of(path).empty(); };
+  if (start > 0 && std::ranges::all_of(paths, has_none)) start = first.rfind('/', start - 2) + 1;
   Names names;
-  for (const DataFile& file : files) names.push_back(class_of(file));
+  for (const std::string& path : paths) names.push_back(class_of(path));
   return names;
 }
 
@@ -61,8 +62,8 @@ struct NumbersFirst {
 
 }  // namespace
 
-Names class_names(const std::vector<DataFile>& files, const std::string& pattern) {
-  return pattern.empty() ? names_by_folder(files) : names_by_pattern(files, pattern);
+Names class_names(const Names& paths, const std::string& pattern) {
+  return pattern.empty() ? names_by_folder(paths) : names_by_pattern(paths, pattern);
 }
 
 Labels number_classes(const Names& names) {

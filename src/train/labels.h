@@ -4,8 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "tapegrad/train/data_files.h"
-
 namespace tapegrad::train {
 
 struct Labels {
@@ -14,9 +12,9 @@ struct Labels {
   std::vector<int64_t> values = {};
 };
 
-/// The class of each file, or an empty name where there is none. It is the first group of `pattern`
-/// in the file's own name, or else the first folder on its path that not all files share.
-std::vector<std::string> class_names(const std::vector<DataFile>& files,
+/// The class of each path, or an empty name where there is none. It is the first group of `pattern`
+/// in the file's own name, or else the first folder on its path that not all of them share.
+std::vector<std::string> class_names(const std::vector<std::string>& paths,
                                      const std::string& pattern);
 
 /// Numbers the classes in sorted order, where "9" comes before "10". Their names become safe text.

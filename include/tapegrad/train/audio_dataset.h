@@ -14,7 +14,8 @@ namespace tapegrad::train {
 /// with a warning if it is unreadable or empty.
 class AudioFolder {
  public:
-  explicit AudioFolder(const std::string& path, const LabelOptions& labels = {});
+  explicit AudioFolder(const std::string& path, const LabelOptions& labels = {},
+                       Split split = Split::training);
 
   const DataFiles& files() const { return files_; }
   const std::vector<ClipInfo>& clips() const { return clips_; }
@@ -41,7 +42,7 @@ struct AudioDatasetOptions {
   bool keep_attacks = false;
   /// Otherwise the segments of a recording follow each other, as evaluation needs.
   bool random_segments = true;
-  /// What may be kept in memory, as 16-bit samples. The other clips are read as they are needed.
+  /// What may be kept in memory. The other clips are read from disk as they are needed.
   int64_t cache_bytes = int64_t{1} << 30;
 };
 
@@ -64,6 +65,8 @@ class AudioDataset final : public Dataset {
   std::vector<std::string> describe() const override;
   std::string fingerprint() const override;
   int64_t skipped() const override;
+  std::optional<uint64_t> content_hash(int64_t index) const override;
+  std::string origin(int64_t index) const override;
 
  private:
   class Clips;

@@ -24,7 +24,8 @@ struct DataFile {
 /// A file that is unreadable or has no label is skipped with a warning; to have none is an error.
 class DataFiles {
  public:
-  DataFiles(const std::string& path, Media media, const LabelOptions& labels = {});
+  DataFiles(const std::string& path, Media media, const LabelOptions& labels = {},
+            Split split = Split::training);
 
   int64_t size() const { return static_cast<int64_t>(files_.size()); }
   const DataFile& operator[](int64_t index) const { return files_.at(index); }
@@ -34,7 +35,9 @@ class DataFiles {
   int64_t skipped() const { return skipped_; }
   int64_t total_bytes() const;
 
-  /// Covers each file's name, size and label, and a part of its bytes.
+  /// Lines for the user, on the split and on where the labels are from.
+  const std::vector<std::string>& describe() const { return description_; }
+  /// Covers each file's name, label and bytes.
   std::string fingerprint() const;
 
   /// Calls `examine(path)` for each file, on several threads, and skips the files for which it
@@ -52,7 +55,7 @@ class DataFiles {
  private:
   std::vector<int64_t> keep_readable(const std::function<void(int64_t)>& examine);
   void keep(const std::vector<int64_t>& indices);
-  void assign_labels(const std::string& pattern);
+  void assign_labels(const std::vector<std::string>& names, const char* why_none);
 
   std::string given_path_;
   std::string folder_;
@@ -60,6 +63,7 @@ class DataFiles {
   std::vector<std::string> given_classes_;
   std::vector<DataFile> files_;
   std::vector<std::string> classes_;
+  std::vector<std::string> description_;
   int64_t skipped_ = 0;
 };
 

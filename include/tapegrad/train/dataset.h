@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -37,16 +38,28 @@ class Dataset {
   virtual std::string fingerprint() const { return std::to_string(size()) + " items"; }
   /// How many files have been left out so far, each with a warning.
   virtual int64_t skipped() const { return 0; }
+
+  /// The same for an item and its copy in another data set, and free of augmentation, so that
+  /// validation on training data is caught. A blank item has none. Several threads call this.
+  virtual std::optional<uint64_t> content_hash(int64_t /*index*/) const { return {}; }
+  /// Where an item is from, for messages.
+  virtual std::string origin(int64_t index) const { return "item " + std::to_string(index); }
 };
 
+/// What to take of a folder that sub-folders such as train/ and test/ divide. The held-out part is
+/// that for validation, or else that for testing. Any other folder is taken whole.
+enum class Split : uint8_t { training, held_out, all };
+
 struct LabelOptions {
-  /// Whether to read labels: from the data file, or else from the names of sub-folders.
+  /// Whether to read labels: from the data file, a metadata table, or the names of sub-folders.
   bool enabled = false;
   /// Takes them from the first group of this regular expression in each file's name instead.
   std::string pattern = {};
   /// A model's classes, for data that must be numbered as its training data was. By default they
   /// are those that occur, sorted.
   std::vector<std::string> classes = {};
+  /// The column of metadata.csv or metadata.jsonl that holds them, if its name is not a usual one.
+  std::string column = {};
 };
 
 }  // namespace tapegrad::train
