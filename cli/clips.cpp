@@ -5,7 +5,6 @@
 #include "flags.h"
 #include "io/file.h"
 #include "io/folder.h"
-#include "nn/model_files.h"
 #include "progress.h"
 #include "tapegrad/nn/audio/audio_codec.h"
 #include "tapegrad/train/fit.h"
@@ -20,12 +19,16 @@ struct ClipRequest {
   std::string out = {};
   VocodeOptions vocode = {};
   std::optional<Device> device = {};
+  bool overwrite = false;
 };
 
 std::vector<Flag> path_flags(ClipRequest& o, const std::string& in, const std::string& out) {
   return {required(text_flag("MODEL", "PATH", o.model, "A run, its checkpoint or its export")),
           required(text_flag("--in", "PATH", o.in, in)),
-          required(text_flag("--out", "PATH", o.out, out)), device_flag(o.device), threads_flag()};
+          required(text_flag("--out", "PATH", o.out, out)),
+          overwrite_flag(o.overwrite),
+          device_flag(o.device),
+          threads_flag()};
 }
 
 int finish(const ClipRequest& options) {
@@ -33,13 +36,13 @@ int finish(const ClipRequest& options) {
   return 0;
 }
 
+train::Outputs outputs_of(const ClipRequest& options) {
+  return train::Outputs(options.overwrite).reads_model(options.model).reads(options.in);
+}
+
 AudioCodec open_codec(const ClipRequest& options) {
   AudioCodec codec = AudioCodec::load(options.model, train::choose_device(options.device));
-  for (const std::string& input :
-       {options.in, options.model, options.model + "/" + checkpoint_name}) {
-    require(!io::is_same_file(input, options.out),
-            "the result would replace {} itself; choose another --out", io::escaped(input));
-  }
+  outputs_of(options).claim(options.out);
   io::make_parent_folders(options.out);
   return codec;
 }
@@ -51,8 +54,9 @@ int reconstruct(ClipRequest options) {
       bar.show(done, total);
       return true;
     };
-    train::reconstruct(SavedModel::load(options.model), {options.in, options.out, options.vocode,
-                                                         train::choose_device(options.device)});
+    train::reconstruct(SavedModel::load(options.model),
+                       {options.in, options.out, options.vocode,
+                        train::choose_device(options.device), outputs_of(options)});
   }
   return finish(options);
 }

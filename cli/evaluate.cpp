@@ -29,8 +29,8 @@ Command evaluate_command() {
   train::EvaluateOptions& evaluate = options->evaluate;
   std::vector<Flag> flags = {
       model_flag(options->model),
-      required(
-          text_flag("--data", "PATH", evaluate.data, "The data; of IDX files, t10k-* is taken")),
+      required(text_flag("--data", "PATH", evaluate.data,
+                         "The data; if it is split, the held-out part")),
       text_flag("--label-pattern", "REGEX", evaluate.label_pattern,
                 "Where file names hold the class (default: as in training)"),
       device_flag(evaluate.device),

@@ -2,7 +2,8 @@
 
 #include "flags.h"
 #include "io/file.h"
-#include "tapegrad/nn/saved_model.h"
+#include "nn/model_files.h"
+#include "tapegrad/train/outputs.h"
 
 namespace tapegrad::cli {
 namespace {
@@ -13,12 +14,19 @@ struct ExportRequest {
   std::string model = {};
   std::string out = {};
   std::optional<Format> format = {};
+  bool overwrite = false;
 };
 
 int run(const ExportRequest& options) {
   const SavedModel model = SavedModel::load(options.model);
   const bool is_file = options.format ? options.format == Format::safetensors
                                       : io::extension(options.out) == ".safetensors";
+  train::Outputs outputs(options.overwrite);
+  outputs.reads_model(options.model);
+  for (const std::string& file :
+       is_file ? std::vector{options.out} : diffusers_files(options.out)) {
+    outputs.claim(file);
+  }
   is_file ? model.save_safetensors(options.out) : model.save_diffusers(options.out);
   fmt::print("{}\n", io::escaped(options.out));
   return 0;
@@ -37,7 +45,8 @@ Command export_command() {
                     choice_flag(
                         "--format", options->format,
                         {{"diffusers", Format::diffusers}, {"safetensors", Format::safetensors}},
-                        "A pipeline folder, or one file (default: as --out suggests)")},
+                        "A pipeline folder, or one file (default: as --out suggests)"),
+                    overwrite_flag(options->overwrite)},
           .run = [options] { return run(*options); }};
 }
 

@@ -31,6 +31,10 @@ Flag device_flag(std::optional<Device>& field) {
                      "Where to compute (default: auto, a GPU if one works)");
 }
 
+Flag overwrite_flag(bool& field) {
+  return switch_flag("--overwrite", field, "Replace what --out holds already, but never an input");
+}
+
 Flag matching_flag(VocodeOptions& field) {
   return number_flag(
       "--matching", field.matching,
@@ -60,7 +64,7 @@ void add_array_flags(std::vector<Flag>& flags, train::ArrayOptions& field) {
                 {"--range", "LOW,HIGH",
                  "Its values of black and white (default: as its values suggest)", set_range},
                 text_flag("--labels", "NAME", field.labels,
-                          "The array, or an npy file, that holds its labels")});
+                          "The array, npy file or column of the metadata that holds the labels")});
 }
 
 }  // namespace tapegrad::cli

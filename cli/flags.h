@@ -77,6 +77,7 @@ Flag choice_flag(const std::string& name, Field& field,
 
 Flag model_flag(std::string& field);
 Flag device_flag(std::optional<Device>& field);
+Flag overwrite_flag(bool& field);
 Flag matching_flag(VocodeOptions& field);
 /// Sets this thread's count as it is parsed.
 Flag threads_flag();

@@ -16,9 +16,11 @@
 #include "tapegrad/autograd/media.h"
 #include "tapegrad/nn/saved_model.h"
 #include "tapegrad/train/audio_dataset.h"
+#include "tapegrad/train/outputs.h"
 #include "train/checkpoint.h"
 #include "train/find_files.h"
 #include "train/image_source.h"
+#include "train/splits.h"
 
 namespace tapegrad::cli {
 namespace {
@@ -29,6 +31,7 @@ struct InspectRequest {
   int64_t channels = 0;
   train::LabelOptions labels = {};
   train::ArrayOptions array = {};
+  bool overwrite = false;
 };
 
 template <class... Args>
@@ -89,6 +92,7 @@ void print_clips(const train::AudioFolder& folder) {
   print(
       "{} clips, {:.1f} s in all, most at {} Hz and at most {:.2f} s long, with up to {} channels",
       files.size(), seconds, folder.sample_rate(), folder.typical_seconds(), folder.channels());
+  for (const std::string& line : files.describe()) print("{}", line);
   print_counts(files.classes(), files.size(), [&](int64_t i) { return files[i].label; });
   if (files.skipped() > 0) print("{} files skipped", files.skipped());
 }
@@ -96,6 +100,7 @@ void print_clips(const train::AudioFolder& folder) {
 train::LabelOptions labels_of(const InspectRequest& options) {
   train::LabelOptions labels = options.labels;
   labels.enabled = labels.enabled || !labels.pattern.empty() || !options.array.labels.empty();
+  labels.column = options.array.labels;
   return labels;
 }
 
@@ -128,7 +133,12 @@ void inspect_folder(const InspectRequest& options) {
     inspect_images(options);
   }
   if (labels_of(options).enabled || files.empty()) return;
-  std::vector<std::string> folders = train::class_names(files, "");
+  const train::SplitFolders splits(files, train::Split::training);
+  std::vector<std::string> paths;
+  for (const train::DataFile& file : files) {
+    if (splits.takes(file.name)) paths.push_back(splits.without_split(file.name));
+  }
+  std::vector<std::string> folders = train::class_names(paths, "");
   std::erase(folders, "");
   if (folders.empty()) return;
   print("with --conditional, its sub-folders give {}",
@@ -261,8 +271,7 @@ int run(const InspectRequest& options) {
         inspect == inspect_image || inspect == inspect_clip || inspect == inspect_arrays,
         "--out writes one image, clip or array, but {} is a model, a config or a data set",
         options.path);
-    require_usage(!io::is_same_file(options.path, options.out), "--out would replace {}",
-                  options.path);
+    train::Outputs(options.overwrite).reads(options.path).claim(options.out);
   }
   inspect(options);
   return 0;
@@ -278,6 +287,7 @@ Command inspect_command() {
       text_flag(
           "--out", "FILE.npy", options->out,
           "Write it as decoded: an image as (3, H, W) in [0, 1], a clip as (channels, frames)"),
+      overwrite_flag(options->overwrite),
       number_flag("--channels", options->channels,
                   "Convert to this many; 4 keeps an image's transparency (default: 3, over white)",
                   1, 4),

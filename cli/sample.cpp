@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <set>
 
 #include "flags.h"
 #include "io/file.h"
@@ -10,6 +11,7 @@
 #include "tapegrad/autograd/media.h"
 #include "tapegrad/nn/audio/audio_pipeline.h"
 #include "tapegrad/train/fit.h"
+#include "tapegrad/train/outputs.h"
 
 namespace tapegrad::cli {
 namespace {
@@ -24,33 +26,55 @@ struct SampleRequest {
   std::optional<Device> device = {};
   SampleOptions sample = {.count = 16};
   VocodeOptions vocode = {};
+  bool overwrite = false;
 };
 
 enum class Output : uint8_t { grid, array, folder };
 
+train::Outputs outputs_of(const SampleRequest& options) {
+  return train::Outputs(options.overwrite)
+      .reads_model(options.model)
+      .reads_model(options.vocoder)
+      .reads(options.from)
+      .reads(options.noise);
+}
+
 /// Makes its folder now, so that a path that cannot be had fails before the work.
-Output prepare(const std::string& out) {
+Output prepare(const SampleRequest& options) {
+  const std::string& out = options.out;
   const std::string extension = io::is_folder(out) || out.ends_with('/') ? "" : io::extension(out);
   constexpr std::array others = {".jpg",  ".jpeg", ".webp", ".bmp", ".gif", ".wav",
                                  ".flac", ".ogg",  ".mp3",  ".npz", ".h5"};
   require_usage(std::ranges::find(others, extension) == others.end(),
                 "--out must be a .png, an .npy or a folder, but is a {}", extension);
   if (extension != ".png" && extension != ".npy") {
+    outputs_of(options).claim_folder(out);
     io::make_folders(out);
     return Output::folder;
   }
+  outputs_of(options).claim(out);
   io::make_parent_folders(out);
   return extension == ".png" ? Output::grid : Output::array;
 }
 
-/// INDEX or CLASS_INDEX. A class's name comes from a file, and must not lead out of the folder.
-std::string file_stem(const Pipeline& pipeline, const SampleOptions& options, int64_t index,
-                      int64_t count) {
-  std::string name = options.label.empty() ? pipeline.label_of(index) : options.label;
-  name = io::escaped(name.substr(0, 60));
+/// A class's name comes from a file, and must not lead out of the folder.
+std::string file_prefix(const std::string& label) {
+  std::string name = io::escaped(label.substr(0, 60));
   std::ranges::replace_if(name, [](char c) { return c == '/' || c == '\\'; }, '-');
   if (name.starts_with('.')) name[0] = '-';
-  return text("{}{}{:0{}}", name, name.empty() ? "" : "_", index, std::to_string(count - 1).size());
+  return name.empty() ? "" : name + "_";
+}
+
+/// INDEX or CLASS_INDEX for each sample.
+std::vector<std::string> new_files(const Pipeline& pipeline, const SampleRequest& options,
+                                   int64_t count, const std::string& extension) {
+  std::set<std::string> known = {""};
+  for (const std::string& label : pipeline.config().classes) known.insert(file_prefix(label));
+  std::vector<std::string> prefixes(count, file_prefix(options.sample.label));
+  for (int64_t i = 0; i < count && options.sample.label.empty(); ++i) {
+    prefixes[i] = file_prefix(pipeline.label_of(i));
+  }
+  return outputs_of(options).numbered(options.out, prefixes, extension, known);
 }
 
 void write_grid(const Pipeline& pipeline, const SampleRequest& options, const Tensor& samples) {
@@ -77,7 +101,7 @@ Tensor make_samples(const Pipeline& pipeline, const SampleRequest& options, cons
 
 void sample_images(const Pipeline& pipeline, const SampleRequest& options) {
   require(options.vocoder.empty(), "--vocoder is for a model of audio, and this one makes images");
-  const Output output = prepare(options.out);
+  const Output output = prepare(options);
   const Shape shape = pipeline.sample_shape();
   const LoadImageOptions fitted = {
       .channels = shape[0], .height = shape[1], .width = shape[2], .low = -1};
@@ -86,9 +110,9 @@ void sample_images(const Pipeline& pipeline, const SampleRequest& options) {
   if (output == Output::array) save(options.out, samples);
   if (output == Output::grid) write_grid(pipeline, options, samples);
   if (output != Output::folder) return;
-  for (int64_t i = 0; i < samples.size(0); ++i) {
-    const std::string stem = file_stem(pipeline, options.sample, i, samples.size(0));
-    save_image(options.out + "/" + stem + ".png", samples[i], {.low = -1});
+  for (int64_t i = 0;
+       const std::string& file : new_files(pipeline, options, samples.size(0), ".png")) {
+    save_image(file, samples[i++], {.low = -1});
   }
 }
 
@@ -98,7 +122,7 @@ void sample_clips(AudioPipeline model, const SampleRequest& options, Device devi
     vocode.seed = options.sample.seed;
     model = model.with_vocoder(Vocoder::load(options.vocoder, device), vocode);
   }
-  const Output output = prepare(options.out);
+  const Output output = prepare(options);
   const Tensor pictures =
       make_samples(model.pipeline(), options,
                    options.from.empty() ? Tensor() : model.spectrogram_of(options.from));
@@ -106,11 +130,14 @@ void sample_clips(AudioPipeline model, const SampleRequest& options, Device devi
   if (output == Output::grid) nn::save_spectrograms(options.out, pictures);
   if (output != Output::folder) return;
   ProgressBar bar("clip");
+  std::vector<Tensor> clips;
   for (int64_t i = 0; i < pictures.size(0); ++i) {
-    const std::string stem = file_stem(model.pipeline(), options.sample, i, pictures.size(0));
-    save_audio(options.out + "/" + stem + ".wav", model.speak(pictures.narrow(0, i, 1))[0],
-               model.sample_rate());
+    clips.push_back(model.speak(pictures.narrow(0, i, 1))[0]);
     bar.show(i + 1, pictures.size(0));
+  }
+  for (int64_t i = 0;
+       const std::string& file : new_files(model.pipeline(), options, std::ssize(clips), ".wav")) {
+    save_audio(file, clips[i++], model.sample_rate());
   }
 }
 
@@ -131,7 +158,8 @@ std::vector<Flag> flags(SampleRequest& o) {
   return {
       model_flag(o.model),
       required(text_flag("--out", "PATH", o.out,
-                         "A .png (a grid), an .npy, or a folder for one file each")),
+                         "A .png (a grid), an .npy, or a folder to add numbered files to")),
+      overwrite_flag(o.overwrite),
       number_flag("--count", o.sample.count, text("How many samples (default: {})", o.sample.count),
                   1),
       number_flag("--steps", o.sample.steps, "Denoising steps (default: 20)", 1),

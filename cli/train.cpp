@@ -38,7 +38,9 @@ std::string losses(const train::Status& status) {
 }
 
 int train_as_one_of(const train::Processes& processes, const TrainOptions& options) {
-  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, ask_to_stop);
+  for (const int signal : {SIGINT, SIGTERM, SIGXCPU}) std::signal(signal, ask_to_stop);
+  // A closed terminal stops and saves too, unless nohup has said to go on.
+  if (std::signal(SIGHUP, ask_to_stop) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);
   // Training outlives whatever reads its progress, such as a `tee` that the same Ctrl-C ends.
   std::signal(SIGPIPE, SIG_IGN);
   train::Status status;
@@ -94,10 +96,11 @@ std::vector<Flag> run_flags(TrainOptions& o) {
           {{"image", "image"}, {"audio", "audio"}, {"vocoder", "vocoder"}, {"codec", "codec"}},
           "What to learn")),
       required(text_flag("--data", "PATH", o.data,
-                         "A folder of images, clips or IDX files, or an HDF5 or npy file")),
+                         "A folder of images, clips or IDX files, or a file of arrays")),
       required(
           text_flag("--out", "RUN", o.out, "The folder for the checkpoint, metrics and samples")),
       switch_flag("--resume", o.resume, "Continue RUN if it has a checkpoint, else start it"),
+      overwrite_flag(o.overwrite),
       text_flag("--model", "FILE", o.model,
                 "The network's JSON config (default: one that suits the data)"),
       text_flag("--init", "MODEL", o.init,
@@ -137,21 +140,23 @@ std::vector<Flag> run_flags(TrainOptions& o) {
 }
 
 void add_data_flags(std::vector<Flag>& flags, TrainOptions& o) {
-  flags.insert(flags.end(),
-               {
-                   switch_flag("--conditional", o.conditional,
-                               "Learn classes, from the data file or the sub-folders' names"),
-                   text_flag("--label-pattern", "REGEX", o.label_pattern,
-                             "Take each class from the first group in the file's name"),
-                   size_flag(o),
-                   number_flag("--channels", o.channels,
-                               "Channels of the images or clips (default: the data's)", 1, 4),
-                   switch_flag("--flip", o.flip, "Mirror images at random"),
-                   number_flag("--sample-rate", o.sample_rate,
-                               "Convert clips to this rate (default: the data's)", 1),
-                   number_flag("--seconds", o.seconds,
-                               "The length of a clip (default: as suits the data)", 0.001),
-               });
+  flags.insert(
+      flags.end(),
+      {
+          switch_flag(
+              "--conditional", o.conditional,
+              "Learn classes, from the data file, a metadata table or the sub-folders' names"),
+          text_flag("--label-pattern", "REGEX", o.label_pattern,
+                    "Take each class from the first group in the file's name"),
+          size_flag(o),
+          number_flag("--channels", o.channels,
+                      "Channels of the images or clips (default: the data's)", 1, 4),
+          switch_flag("--flip", o.flip, "Mirror images at random"),
+          number_flag("--sample-rate", o.sample_rate,
+                      "Convert clips to this rate (default: the data's)", 1),
+          number_flag("--seconds", o.seconds, "The length of a clip (default: as suits the data)",
+                      0.001),
+      });
   add_array_flags(flags, o.array);
 }
 

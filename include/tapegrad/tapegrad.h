@@ -30,6 +30,7 @@
 #include "tapegrad/train/fit.h"
 #include "tapegrad/train/image_dataset.h"
 #include "tapegrad/train/loader.h"
+#include "tapegrad/train/outputs.h"
 #include "tapegrad/train/processes.h"
 #include "tapegrad/train/reconstruct.h"
 

@@ -1,5 +1,8 @@
 #include "train/evaluator.h"
 
+#include <cmath>
+
+#include "core/check.h"
 #include "nn/borrowed_random.h"
 #include "tapegrad/autograd/tape.h"
 #include "tapegrad/train/fit.h"
@@ -50,7 +53,9 @@ std::map<std::string, double> evaluate(const SavedModel& model, const EvaluateOp
                        .label_pattern = options.label_pattern,
                        .array = options.array},
                       model.settings, choose_device(options.device), factory);
-  return evaluator(model.weights);
+  Figures figures = evaluator(model.weights);
+  require(std::isfinite(figures["loss"]), "evaluate: the loss of {} is not finite", model.source);
+  return figures;
 }
 
 }  // namespace tapegrad::train

@@ -13,12 +13,13 @@
 #include "io/json.h"
 #include "nn/borrowed_random.h"
 #include "nn/model_memory.h"
-#include "tapegrad/autograd/ops/compare.h"
 #include "tapegrad/autograd/ops/factories.h"
 #include "tapegrad/core/gpu.h"
 #include "tapegrad/core/threads.h"
 #include "tapegrad/optim/lr_schedule.h"
+#include "train/divergence.h"
 #include "train/evaluator.h"
+#include "train/overlap.h"
 #include "train/plan.h"
 #include "train/run_folder.h"
 #include "train/stepper.h"
@@ -61,10 +62,8 @@ class Run {
     require(options_.precision == float32 || device_ == cuda,
             "train: --precision {} needs a GPU; the CPU trains in fp32",
             options_.precision == float16 ? "fp16" : "bf16");
-    require(options_.resume || !folder_.is_used(),
-            "{} holds a run already: continue it with --resume, or choose another --out",
-            folder_.name());
-    folder_.has_checkpoint() ? resume(factory) : start(factory);
+    if (processes_.is_first()) folder_.claim(options_);
+    options_.resume&& folder_.has_checkpoint() ? resume(factory) : start(factory);
     check_same_everywhere(processes_, options_.out, position_.step, device_, plan_,
                           task_->settings());
     if (position_.step == 0) processes_.broadcast(task_->model());
@@ -72,6 +71,7 @@ class Run {
       TrainOptions held_out = options_;
       held_out.data = options_.validate;
       validator_.emplace(held_out, task_->settings(), device_, factory);
+      check_held_out(*task_->data(), validator_->data(), options_);
     }
   }
 
@@ -94,7 +94,10 @@ class Run {
     lap_ = Clock::now();
     for (bool is_asked_to_stop = false; !status().finished();) {
       const double lr = plan_.lr * rate(position_.step);
-      tally(stepper_->step(loader.next(), lr));
+      const Batch batch = loader.next();
+      const std::optional<Figures> figures = stepper_->step(batch, lr);
+      if (figures) divergence_.note(batch, figures->at("loss"));
+      tally(figures);
       if (is_due(options_.log_every) || validates()) log(lr);
       warnings_.pass();
       is_asked_to_stop |= processes_.any(callbacks_.on_step && !callbacks_.on_step(status()));
@@ -241,16 +244,11 @@ class Run {
 
   void save() {
     if (!processes_.is_first()) return;
-    // The file is built in memory, and so takes the place of the step's idle buffers.
-    allocator(cpu).release_cached();
     Checkpoint checkpoint = {.settings = task_->settings(), .plan = plan_, .position = position_};
     stepper_->save_to(checkpoint);
-    for (const auto& [name, weight] : checkpoint.model) {
-      if (is_floating(weight.dtype()) &&
-          isfinite(weight.detach()).sum().item() < static_cast<double>(weight.numel())) {
-        give_up(name + " is not finite");
-      }
-    }
+    if (const auto fault = divergence_(*task_, checkpoint)) give_up(*fault);
+    // The file is built in memory, and so takes the place of the step's idle buffers.
+    allocator(cpu).release_cached();
     folder_.sync_metrics();
     checkpoint.save(folder_.checkpoint_path());
     saved_step_ = position_.step;
@@ -267,6 +265,7 @@ class Run {
   Position position_;
   std::optional<Stepper> stepper_;
   std::optional<Evaluator> validator_;
+  DivergenceCheck divergence_;
   int64_t saved_step_ = 0;
   Clock::time_point lap_;
 };

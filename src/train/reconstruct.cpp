@@ -1,13 +1,14 @@
 #include "tapegrad/train/reconstruct.h"
 
-#include <algorithm>
-#include <array>
+#include <utility>
 
 #include "core/check.h"
+#include "io/audio.h"
 #include "io/file.h"
 #include "io/folder.h"
 #include "tapegrad/nn/audio/audio_codec.h"
 #include "tapegrad/train/audio_dataset.h"
+#include "train/find_files.h"
 
 namespace tapegrad::train {
 namespace {
@@ -32,35 +33,36 @@ Pass pass_through(const SavedModel& model, const ReconstructOptions& options) {
 
 /// Where a clip goes in a folder. One whose format cannot be written becomes a WAV.
 std::string path_in(const std::string& folder, const std::string& name) {
-  constexpr std::array writable = {".wav", ".flac", ".aif", ".aiff", ".ogg", ".mp3"};
-  const bool is_kept = std::ranges::find(writable, io::extension(name)) != writable.end();
-  return folder + "/" + name + (is_kept ? "" : ".wav");
+  return folder + "/" + name + (io::is_writable_audio(name) ? "" : ".wav");
 }
 
 }  // namespace
 
 void reconstruct(const SavedModel& model, const ReconstructOptions& options) {
-  const auto& [in, out, vocode, device] = options;
+  auto [in, out, vocode, device, outputs] = options;
   require(!in.empty() && !out.empty(), "reconstruct: in and out must not be empty");
   const Pass pass = pass_through(model, options);
-  const auto write = [&](const std::string& from, const std::string& to, const Progress& progress) {
-    require(!io::is_same_file(from, to),
-            "reconstruct: the result would replace {} itself; choose another --out",
-            io::escaped(from));
-    io::make_parent_folders(to);
-    pass(from, to, progress);
-  };
+  outputs.reads(in).claim_folder(out);
 
-  if (!io::is_folder(in)) {
+  const bool is_folder = io::is_folder(in);
+  std::vector<std::pair<std::string, std::string>> jobs;
+  if (is_folder) {
+    const AudioFolder folder(in, {}, Split::all);
+    const DataFiles& files = folder.files();
+    for (int64_t i = 0; i < files.size(); ++i) {
+      jobs.emplace_back(files.path(i), path_in(out, files[i].name));
+      outputs.reads(files.path(i));  // It may be a link to a file elsewhere.
+    }
+  } else {
     const bool into_folder = io::is_folder(out) || io::extension(out).empty();
-    const std::string name = in.substr(in.rfind('/') + 1);
-    return write(in, into_folder ? path_in(out, name) : out, vocode.progress);
+    jobs.emplace_back(in, into_folder ? path_in(out, std::string(base_name(in))) : out);
   }
-  const AudioFolder folder(in);
-  const DataFiles& files = folder.files();
-  for (int64_t i = 0; i < files.size(); ++i) {
-    write(files.path(i), path_in(out, files[i].name), {});
-    if (vocode.progress && !vocode.progress(i + 1, files.size())) {
+  for (const auto& [from, to] : jobs) outputs.claim(to, from);
+
+  for (int64_t done = 0; const auto& [from, to] : jobs) {
+    io::make_parent_folders(to);
+    pass(from, to, is_folder ? Progress() : vocode.progress);
+    if (is_folder && vocode.progress && !vocode.progress(++done, std::ssize(jobs))) {
       throw Cancelled("reconstruct: cancelled");
     }
   }

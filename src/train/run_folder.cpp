@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <chrono>
 #include <cstring>
+#include <filesystem>
 #include <string_view>
 #include <thread>
 
@@ -16,6 +17,8 @@
 #include "io/json.h"
 #include "io/write_all.h"
 #include "nn/model_files.h"
+#include "tapegrad/train/outputs.h"
+#include "train/find_files.h"
 
 namespace tapegrad::train {
 namespace {
@@ -77,9 +80,38 @@ std::string RunFolder::checkpoint_path() const { return path_ + "/" + checkpoint
 
 bool RunFolder::has_checkpoint() const { return io::exists(checkpoint_path()); }
 
-bool RunFolder::is_used() const {
-  return has_checkpoint() ||
-         (io::exists(metrics_path()) && io::InputFile(metrics_path()).size() > 0);
+void RunFolder::claim(const TrainOptions& options) const {
+  const std::string log = io::exists(metrics_path()) ? io::InputFile(metrics_path()).head(8) : "";
+  const bool is_used = has_checkpoint() || log == R"({"step":)";
+  require(!is_used || options.resume || options.overwrite,
+          "{} holds a run already: continue it with --resume, replace it with --overwrite, or "
+          "choose another --out",
+          name_);
+  const bool is_own = is_used || (is_run(path_) && log.empty());
+  Outputs outputs(is_own || options.overwrite);
+  outputs.reads(options.model).reads(options.array.labels);
+  if (!options.resume || !has_checkpoint()) outputs.reads_model(options.init);
+  // A search of the data passes over a run, so one may lie in it if that hides nothing else.
+  const bool hides_nothing = is_own || std::filesystem::is_empty(path_);
+  for (const std::string& data : {options.data, options.validate}) {
+    if (!hides_nothing || !io::is_subfolder(path_, data)) outputs.reads(data);
+  }
+  outputs.claim_folder(path_);
+  for (const char* own : {checkpoint_name, "metrics.jsonl", "loss.svg", "samples"}) {
+    outputs.claim(path_ + "/" + own);
+  }
+}
+
+void RunFolder::remove_earlier_run() const {
+  std::filesystem::remove(checkpoint_path());
+  if (!io::is_folder(path_ + "/samples")) return;
+  const auto is_of_a_step = [](std::string_view name) {
+    const size_t digits = name.find_first_not_of("0123456789");
+    return digits >= 6 && digits < name.size() && (name[digits] == '.' || name[digits] == '-');
+  };
+  for (const DataFile& file : find_files(path_ + "/samples", is_of_a_step, 0)) {
+    std::filesystem::remove(path_ + "/samples/" + file.name);
+  }
 }
 
 void RunFolder::check_metrics(bool succeeded) const {
@@ -87,6 +119,7 @@ void RunFolder::check_metrics(bool succeeded) const {
 }
 
 void RunFolder::open_metrics(int64_t step, int64_t steps) {
+  if (step == 0 && is_run(path_)) remove_earlier_run();
   metrics_ = open(metrics_path().c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
   check_metrics(metrics_ >= 0);
   std::string lines = io::read_file(metrics_path());

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "tapegrad/train/options.h"
 #include "train/dashboards.h"
 
 namespace tapegrad::train {
@@ -22,11 +23,11 @@ class RunFolder {
   const std::string& name() const { return name_; }
   std::string checkpoint_path() const;
   bool has_checkpoint() const;
-  /// Whether a training has written here before.
-  bool is_used() const;
+  /// Fails unless a training with these options may write here, by the rule of Outputs.
+  void claim(const TrainOptions& options) const;
 
   /// Starts metrics.jsonl, or cuts it back to the lines up to `step`, from where the run goes on
-  /// to `steps`. The dashboards follow it.
+  /// to `steps`. The dashboards follow it. From step 0, nothing is left of an earlier run.
   void open_metrics(int64_t step, int64_t steps);
   void append_metrics(const std::string& line);
   /// Puts the lines on the disk, so that they last as long as a checkpoint that is saved next.
@@ -39,6 +40,7 @@ class RunFolder {
 
  private:
   std::string metrics_path() const { return path_ + "/metrics.jsonl"; }
+  void remove_earlier_run() const;
   void check_metrics(bool succeeded) const;
 
   std::string path_;

@@ -36,6 +36,8 @@ StateDict buffers_of(const nn::Module& model, Role role) {
   return buffers;
 }
 
+}  // namespace
+
 Batch part_of(const Batch& batch, int64_t first, int64_t count) {
   const Tensor items = batch.images.narrow(0, first, count);
   return {.images = items,
@@ -44,8 +46,6 @@ Batch part_of(const Batch& batch, int64_t first, int64_t count) {
           .indices = {batch.indices.begin() + first, batch.indices.begin() + first + count},
           .step = batch.step};
 }
-
-}  // namespace
 
 Stepper::Stepper(Task& task, const Plan& plan, Dtype precision, const Processes& processes)
     : task_(task),

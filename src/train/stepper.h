@@ -12,6 +12,9 @@
 
 namespace tapegrad::train {
 
+/// Samples [first, first + count) of a batch.
+Batch part_of(const Batch& batch, int64_t first, int64_t count);
+
 /// Takes training steps, and owns the optimiser with its average of the weights.
 class Stepper {
  public:

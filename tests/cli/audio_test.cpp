@@ -68,16 +68,26 @@ class Audio : public testing::Test {
 class EachAudioTask : public Audio, public testing::WithParamInterface<std::string> {};
 
 TEST_P(EachAudioTask, TrainsValidatesAndShowsSamples) {
-  Arguments arguments = train(GetParam(), "run") + Arguments{"--validate", scratch / "hits"};
+  save_audio(scratch / "unseen/kick/0.wav", 0.2 * randn({2, 300}), 8000);
+  Arguments arguments = train(GetParam(), "run") + Arguments{"--validate", scratch / "unseen"};
   *(std::ranges::find(arguments, "--sample-every") + 1) = "2";
   ASSERT_TRUE(run(arguments).is(0, {"6 clips", "resampling 1 clip to 8000 Hz"}));
-  const Outcome outcome = run({"evaluate", scratch / "run", "--data", scratch / "hits"});
+  const Outcome outcome = run({"evaluate", scratch / "run", "--data", scratch / "unseen"});
   ASSERT_TRUE(outcome.is(0));
   EXPECT_DOUBLE_EQ(io::Json::parse(outcome.out, "the line").get<double>("loss"),
                    logged(scratch / "run", "validation_loss").back());
   const std::string stem = scratch / "run/samples/000002";
   EXPECT_EQ(load_audio(stem + "-0.wav").sample_rate, 8000);
   EXPECT_GT(amax(load_image(stem + ".png")).item(), 0);
+}
+
+TEST_P(EachAudioTask, ValidatesOnTheHeldOutSplitButNotOnACopyOfTheData) {
+  save_audio(scratch / "split/train/kick/a.wav", 0.2 * randn({2, 300}), 8000);
+  save_audio(scratch / "split/test/kick/b.wav", 0.2 * randn({2, 300}), 8000);
+  const Arguments split = {"--data", scratch / "split", "--validate", scratch / "split"};
+  EXPECT_TRUE(run(train(GetParam(), "run") + split).is(0, {"validation: taking test/"}));
+  save_audio(scratch / "split/test/kick/c.flac", heard("split/train/kick/a.wav"), 8000);
+  EXPECT_TRUE(run(train(GetParam(), "other") + split).is(1, {"1 of the 2", "c.flac is", "a.wav"}));
 }
 
 TEST_P(EachAudioTask, KillsChangeNothing) {
@@ -129,9 +139,9 @@ TEST_F(Audio, ReconstructKeepsNamesRatesLengthsAndLevels) {
   for (const std::string task : {"vocoder", "codec"}) {
     ASSERT_TRUE(run(train(task, task)).is(0));
     for (const std::string folder : {"hits", "levels"}) {
-      ASSERT_TRUE(
-          run({"reconstruct", scratch / task, "--in", scratch / folder, "--out", scratch / "out"})
-              .is(0));
+      ASSERT_TRUE(run({"reconstruct", scratch / task, "--in", scratch / folder, "--out",
+                       scratch / "out", "--overwrite"})
+                      .is(0));
     }
     EXPECT_TRUE(equal(heard("out/kick/silence.flac"), zeros({1, 200})));
     EXPECT_EQ(heard("out/snare/click.wav").shape(), Shape({1, 1}));
@@ -140,7 +150,7 @@ TEST_F(Audio, ReconstructKeepsNamesRatesLengthsAndLevels) {
     EXPECT_NEAR((norm(heard("out/loud.wav")) / norm(heard("out/quiet.wav"))).item(), 4, 0.1);
     EXPECT_TRUE(
         run({"reconstruct", scratch / task, "--in", scratch / "hits", "--out", scratch / "hits/."})
-            .is(1, {"would replace"}));
+            .is(1, {"is the input"}));
   }
 }
 
@@ -159,7 +169,52 @@ TEST_F(Audio, DecodeOfEncodeEqualsReconstruct) {
   EXPECT_TRUE(run(pass("decode", "tokens.h5", "bad.wav")).is(1, {"0 to 63", "64"}));
   EXPECT_TRUE(run(pass("decode", "run/checkpoint.h5", "bad.wav")).is(1, {"tokens"}));
   EXPECT_FALSE(io::exists(scratch / "bad.wav"));
-  EXPECT_TRUE(run(pass("encode", "hits/kick/0.wav", "run/checkpoint.h5")).is(1, {"would replace"}));
+  EXPECT_TRUE(run(pass("encode", "hits/kick/0.wav", "run/checkpoint.h5")).is(1, {"is the input"}));
+}
+
+TEST_F(Audio, TokensDecodeOnlyWithTheWeightsThatMadeThem) {
+  ASSERT_TRUE(run(train("codec", "run")).is(0));
+  ASSERT_TRUE(run(pass("encode", "hits/kick/0.wav", "tokens.h5")).is(0));
+  ASSERT_TRUE(run({"export", scratch / "run", "--out", scratch / "kept.safetensors"}).is(0));
+  ASSERT_TRUE(run(train("codec", "run", 3) + Arguments{"--resume"}).is(0));
+  EXPECT_TRUE(run(pass("decode", "tokens.h5", "a.wav")).is(1, {"are from the codec"}));
+  EXPECT_TRUE(run({"decode", scratch / "kept.safetensors", "--in", scratch / "tokens.h5", "--out",
+                   scratch / "a.wav"})
+                  .is(0));
+}
+
+TEST_F(Audio, ARecordingKeepsItsDepthAndHeadroom) {
+  ASSERT_TRUE(run(train("codec", "run")).is(0));
+  save_audio(scratch / "deep.wav", heard("hits/kick/0.wav"), 8000, SampleFormat::int24);
+  ASSERT_TRUE(run(pass("encode", "deep.wav", "deep.h5")).is(0));
+  ASSERT_TRUE(run(pass("decode", "deep.h5", "deep.flac")).is(0));
+  EXPECT_EQ(ClipInfo::measure(scratch / "deep.flac").format, SampleFormat::int24);
+
+  save_audio(scratch / "loud.wav", 1000 * heard("deep.wav"), 8000, SampleFormat::float32);
+  ASSERT_TRUE(run(pass("reconstruct", "loud.wav", "out.wav")).is(0));
+  EXPECT_GT(amax(abs(heard("out.wav"))).item(), 1);
+  EXPECT_TRUE(allclose(heard("out.wav") / 1000, heard("deep.flac"), {.atol = 1e-5}));
+  EXPECT_TRUE(run(pass("reconstruct", "loud.wav", "out.flac")).is(1, {"write a .wav"}));
+}
+
+TEST_F(Audio, NoCommandReplacesAFileUnasked) {
+  ASSERT_TRUE(run(train("codec", "run")).is(0));
+  for (const Arguments& command :
+       {pass("encode", "hits/kick/0.wav", "a.h5"), pass("decode", "a.h5", "a.wav"),
+        pass("reconstruct", "hits", "out"), pass("reconstruct", "a.wav", "b.wav"),
+        Arguments{"inspect", scratch / "a.wav", "--out", scratch / "a.npy"},
+        Arguments{"export", scratch / "run", "--out", scratch / "a.safetensors"}}) {
+    EXPECT_TRUE(run(command).is(0));
+    EXPECT_TRUE(run(command).is(1, {"exists already", "--overwrite"}));
+    EXPECT_TRUE(run(command + Arguments{"--overwrite"}).is(0));
+  }
+  EXPECT_TRUE(run(pass("reconstruct", "hits", "hits/out")).is(1, {"lies in the input"}));
+
+  // A format that cannot be written becomes a WAV.
+  scratch.write("both/a.caf", io::read_file(scratch / "a.wav"));
+  scratch.write("both/a.caf.wav", io::read_file(scratch / "a.wav"));
+  EXPECT_TRUE(run(pass("reconstruct", "both", "new")).is(1, {"would both be written"}));
+  EXPECT_FALSE(io::exists(scratch / "new"));
 }
 
 TEST_F(Audio, ACodecIsEvaluatedOnWholeClips) {

@@ -84,12 +84,12 @@ TEST_F(Images, EveryKindOfModelGivesTheSameSamples) {
   const Tensor expected =
       Pipeline::load(scratch / "run").sample({.count = 3, .steps = 2, .seed = 5});
   for (const char* model : {"run", "run/checkpoint.h5", "diffusers", "safetensors"}) {
-    ASSERT_TRUE(run(sample(model, "x.npy") + Arguments{"--seed", "5"}).is(0));
+    ASSERT_TRUE(run(sample(model, "x.npy") + Arguments{"--seed", "5", "--overwrite"}).is(0));
     EXPECT_TRUE(allclose(load_tensor(scratch / "x.npy"), expected, {.atol = 1e-4})) << model;
   }
   EXPECT_TRUE(run({"export", scratch / "run", "--format", "safetensors", "--out",
-                   scratch / "run/checkpoint.h5"})
-                  .is(1, {"does not replace"}));
+                   scratch / "run/checkpoint.h5", "--overwrite"})
+                  .is(1, {"is the input"}));
 }
 
 TEST_F(Images, SamplesFromNoiseAndFromAnImage) {
@@ -98,24 +98,61 @@ TEST_F(Images, SamplesFromNoiseAndFromAnImage) {
   ASSERT_TRUE(run(sample("run", "x.npy") + Arguments{"--noise", scratch / "noise.npy"}).is(0));
   EXPECT_EQ(load_tensor(scratch / "x.npy").shape(), (Shape{2, 4, 7, 5}));
   const std::string image = scratch / "sprites/elf/0.png";
-  ASSERT_TRUE(run(sample("run", "x.npy") + Arguments{"--from", image, "--strength", "0"}).is(0));
+  ASSERT_TRUE(run(sample("run", "y.npy") + Arguments{"--from", image, "--strength", "0"}).is(0));
   EXPECT_TRUE(
-      equal(load_tensor(scratch / "x.npy")[2], load_image(image, {.channels = 4, .low = -1})));
+      equal(load_tensor(scratch / "y.npy")[2], load_image(image, {.channels = 4, .low = -1})));
 }
 
-TEST_F(Images, ValidationDataMayNotLieInsideTheData) {
-  const Arguments inside = {"--validate", scratch / "sprites/elf/../orc/"};
-  EXPECT_TRUE(run(train("run") + inside).is(1, {"--validate", "would be trained on"}));
+TEST_F(Images, SamplesReplaceNothing) {
+  ASSERT_TRUE(run(train("run")).is(0));
+  const std::string picture = scratch / "sprites/elf/0.png";
+  const std::string before = io::read_file(picture);
+  EXPECT_TRUE(run(sample("run", "sprites/elf")).is(0));
+  EXPECT_TRUE(io::exists(scratch / "sprites/elf/5.png"));
+  EXPECT_TRUE(run(sample("run", "sprites/elf/0.png")).is(1, {"--overwrite"}));
+  EXPECT_TRUE(run(sample("run", "sprites/elf/0.png") + Arguments{"--from", picture, "--overwrite"})
+                  .is(1, {"is the input"}));
+  EXPECT_EQ(io::read_file(picture), before);
+}
+
+TEST_F(Images, SamplesThatAreNotFiniteAreAnError) {
+  ASSERT_TRUE(run(train("run") + Arguments{"--conditional"}).is(0));
+  EXPECT_TRUE(run(sample("run", "x.png") + Arguments{"--guidance", "1e300"}).is(1, {"not finite"}));
+  EXPECT_FALSE(io::exists(scratch / "x.png"));
+}
+
+TEST_F(Images, AnExportIsNotReplacedUnaskedAndShowsDamage) {
+  ASSERT_TRUE(run(train("run")).is(0));
+  for (const auto& [out, weights] :
+       {std::pair{"a.safetensors", "a.safetensors"},
+        {"pipeline", "pipeline/unet/diffusion_pytorch_model.safetensors"}}) {
+    const Arguments exporting = {"export", scratch / "run", "--out", scratch / out};
+    ASSERT_TRUE(run(exporting).is(0));
+    EXPECT_TRUE(run(exporting).is(1, {"--overwrite"}));
+    std::string bytes = io::read_file(scratch / weights);
+    bytes[bytes.size() - 4] ^= 1;
+    scratch.write(weights, bytes);
+    EXPECT_TRUE(run(sample(out, "x.png")).is(1, {"damaged", "checksum"}));
+  }
+}
+
+TEST_F(Images, ValidationDataMayNotBeTrainedOnUnderAnyName) {
+  scratch.write("copies/other.png", io::read_file(scratch / "sprites/orc/4.png"));
+  for (const char* held_out : {"sprites", "sprites/elf/../orc/", "", "copies"}) {
+    EXPECT_TRUE(run(train("run") + Arguments{"--validate", scratch / held_out})
+                    .is(1, {"--validate", "would be trained on", "orc/4.png"}));
+  }
   save_image(scratch / "sprites-unseen/0.png", rand({4, 7, 5}));
   EXPECT_TRUE(run(train("run") + Arguments{"--validate", scratch / "sprites-unseen"}).is(0));
 }
 
 TEST_F(Images, ValidationIsWhatEvaluatePrintsAndChangesNothing) {
+  save_image(scratch / "unseen/orc/0.png", rand({4, 7, 5}));
   ASSERT_TRUE(run(train("plain") + Arguments{"--conditional"}).is(0));
   ASSERT_TRUE(
-      run(train("run") + Arguments{"--conditional", "--validate", scratch / "sprites"}).is(0));
+      run(train("run") + Arguments{"--conditional", "--validate", scratch / "unseen"}).is(0));
   EXPECT_EQ(logged(scratch / "run", "loss"), logged(scratch / "plain", "loss"));
-  const Outcome outcome = run({"evaluate", scratch / "run", "--data", scratch / "sprites"});
+  const Outcome outcome = run({"evaluate", scratch / "run", "--data", scratch / "unseen"});
   ASSERT_TRUE(outcome.is(0));
   EXPECT_EQ(io::Json::parse(outcome.out, "out").get<double>("loss"),
             logged(scratch / "run", "validation_loss").back());
@@ -157,7 +194,7 @@ TEST_F(Images, KillsAtAnyMomentChangeNothing) {
 
 TEST_F(Images, ASignalSavesAndSaysHowToGoOn) {
   int64_t lines = 0;
-  for (const int signal : {SIGINT, SIGTERM}) {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
     Program program(train("run", 1'000'000) + Arguments{"--resume"});
     wait_for_lines(scratch / "run", lines + 1);
     EXPECT_TRUE(run(train("run") + Arguments{"--resume"}).is(1, {"another training"}));
@@ -167,6 +204,16 @@ TEST_F(Images, ASignalSavesAndSaysHowToGoOn) {
     EXPECT_TRUE(outcome.is(1, {text("saved at step {} ", lines), "--resume"}));
   }
   EXPECT_TRUE(run(sample("run", "x.png")).is(0));
+}
+
+TEST_F(Images, UnderNohupAClosedTerminalStopsNothing) {
+  Program program(train("run", 1'000'000), -1, {"/usr/bin/nohup"});
+  wait_for_lines(scratch / "run", 1);
+  program.send(SIGHUP);
+  wait_for_lines(scratch / "run",
+                 std::ssize(io::read_file(scratch / "run/metrics.jsonl")) / 50 + 5);
+  program.send(SIGKILL);
+  EXPECT_EQ(program.wait().status, -SIGKILL);
 }
 
 TEST_F(Images, AFullDiskKeepsTheCheckpoint) {

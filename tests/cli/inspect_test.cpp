@@ -28,7 +28,7 @@ testing::AssertionResult prints(const Arguments& arguments, const Row& phrases) 
 TEST(Inspect, WritesAnImageOverWhiteOrWithItsTransparency) {
   const Scratch scratch;
   save_image(scratch / "clear.png", zeros({4, 2, 3}));
-  const Arguments arguments = {scratch / "clear.png", "--out", scratch / "a.npy"};
+  const Arguments arguments = {scratch / "clear.png", "--out", scratch / "a.npy", "--overwrite"};
   EXPECT_TRUE(prints(arguments, {"PNG", "3x2", "RGBA"}));
   EXPECT_VALUES(load_tensor(scratch / "a.npy"), ones({3, 2, 3}));
   EXPECT_TRUE(prints(arguments + Arguments{"--channels", "4"}, {"(4, 2, 3)"}));
@@ -102,7 +102,8 @@ class SharedInputs : public testing::Test {
       Row row;
       std::istringstream fields(line);
       for (std::string field; std::getline(fields, field, '\t');) row.push_back(field);
-      const Outcome outcome = run({"inspect", folder + row[0], "--out", scratch_ / "out.npy"});
+      const Outcome outcome =
+          run({"inspect", folder + row[0], "--out", scratch_ / "out.npy", "--overwrite"});
       EXPECT_TRUE(row[1] == "refuse" ? outcome.is(1, {"error: ", row[0]}) : outcome.is(0));
       EXPECT_EQ(outcome.err.starts_with("warning: "), row[1] == "read-with-warning") << outcome.err;
       if (outcome.status == 0) check(row, load_tensor(scratch_ / "out.npy").to(float64), outcome);

@@ -51,6 +51,8 @@ Program::Program(const Arguments& arguments, int64_t file_size_limit, const Argu
                           static_cast<rlim_t>(file_size_limit)};
     setrlimit(RLIMIT_FSIZE, &limit);
   }
+  // The tests may themselves run under nohup.
+  std::signal(SIGHUP, SIG_DFL);
   setenv("OMP_NUM_THREADS", "1", 1);
   setenv("CUDA_VISIBLE_DEVICES", "", 1);
   execv(argv[0], argv.data());

@@ -250,6 +250,52 @@ TEST_F(Fit, ARunThatDivergesKeepsItsLastGoodCheckpoint) {
   EXPECT_EQ(saved("run").position.step, 8);
 }
 
+TEST_F(Fit, AFinalStepThatBlowsUpKeepsTheCheckpoint) {
+  quirks.normalises = false;
+  train("run");
+  options.steps = 16;
+  for (const auto& [lr, reason] : {std::pair{1e30, "not finite"}, {1e9, "diverged"}}) {
+    options.lr = lr;
+    EXPECT_ERROR(train("run"), reason, "checkpoint of step 15");
+    EXPECT_EQ(saved("run").position.step, 15);
+  }
+}
+
+TEST_F(Fit, OverwritingStartsAfreshAndLeavesNothingOfTheOldRun) {
+  options.resume = false;
+  train("run");
+  scratch.write("run/samples/000015.png", "old");
+  scratch.write("run/samples/favourite.png", "mine");
+  options.seed = 1;
+  train("fresh");
+  options.overwrite = true;
+  options.init = scratch / "run";
+  EXPECT_ERROR(train("run"), "is the input");
+  options.init = "";
+  train("run");
+  EXPECT_TRUE(test::same_run(scratch / "fresh", scratch / "run"));
+  EXPECT_FALSE(io::exists(scratch / "run/samples/000015.png"));
+  EXPECT_TRUE(io::exists(scratch / "run/samples/favourite.png"));
+}
+
+TEST_F(Fit, ARunReplacesNoOtherProgramsFiles) {
+  scratch.write("plots/loss.svg", "mine");
+  EXPECT_ERROR(train("plots"), "loss.svg exists", "--overwrite");
+  scratch.write("logs/metrics.jsonl", "{\"epoch\": 1}\n");
+  EXPECT_ERROR(train("logs"), "metrics.jsonl exists", "--overwrite");
+}
+
+TEST_F(Fit, ARunLiesInItsDataOnlyWhereItHidesNoneOfIt) {
+  scratch.write("data/cats/a.png", "x");
+  options.data = scratch / "data";
+  EXPECT_ERROR(train("data"), "is the input");
+  EXPECT_ERROR(train("data/cats"), "lies in the input");
+  train("data/run", stop_at(3));
+  EXPECT_TRUE(train("data/run").finished());
+  options.data = scratch / "project/samples/";
+  EXPECT_ERROR(train("project"), "is the input");
+}
+
 TEST_F(Fit, DamageIsReportedOrHarmless) {
   train("run");
   const Checkpoint whole = saved("run");

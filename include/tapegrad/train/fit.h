@@ -41,7 +41,7 @@ Status fit(const TrainOptions& options, const Callbacks& callbacks = {},
            const TaskFactory& factory = make_task);
 
 struct EvaluateOptions {
-  /// Of a folder of IDX files, `t10k-*` is taken if it is there.
+  /// Of data that is split, the held-out part is taken: `val/`, `test/`, `t10k-*` and the like.
   std::string data = {};
   /// Where the labels are, if a conditional model's data does not give them otherwise.
   std::string label_pattern = {};

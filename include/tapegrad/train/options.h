@@ -25,7 +25,7 @@ struct TrainOptions {
   std::string init = {};
   /// Data that is never trained on, whose loss is logged.
   std::string validate = {};
-  /// Continues the run if it has a checkpoint. Without this, an existing run is an error.
+  /// Continues the run if it has a checkpoint. Without this or `overwrite`, one is an error.
   bool resume = false;
 
   std::optional<int64_t> steps = {};
@@ -59,6 +59,9 @@ struct TrainOptions {
   int64_t sample_every = 500;
   /// 0 validates about five times in a run.
   int64_t validate_every = 0;
+
+  /// Starts afresh in a folder that holds a run, unless `resume` continues it.
+  bool overwrite = false;
 };
 
 }  // namespace tapegrad::train

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "tapegrad/nn/audio/vocoder.h"
+#include "tapegrad/train/outputs.h"
 
 namespace tapegrad::train {
 
@@ -14,10 +15,12 @@ struct ReconstructOptions {
   /// The steps and the seed are a vocoder's. The progress counts a folder's clips, or else blocks.
   VocodeOptions vocode = {};
   Device device = cpu;
+  /// What may be replaced: by default nothing. The clips that are read are always safe.
+  Outputs outputs = Outputs();
 };
 
-/// Passes clips through a vocoder or a codec, as `tapegrad reconstruct` does. Their rates, lengths
-/// and levels are kept. In a folder, an unreadable clip is skipped with a warning.
+/// Passes clips through a vocoder or a codec, as `tapegrad reconstruct` does. Their rates, lengths,
+/// levels and depths are kept. In a folder, an unreadable clip is skipped with a warning.
 void reconstruct(const SavedModel& model, const ReconstructOptions& options);
 
 }  // namespace tapegrad::train
