@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
@@ -32,6 +33,16 @@ void require_whole(const EncodedImage& image, const ImageHeader& header) {
   require(size >= end, "{}: is a truncated BMP: it has {} of {} bytes", image.name, size, end);
 }
 
+/// The fifth version of the header may point to one, counting from its own start.
+std::string bmp_profile(std::string_view file) {
+  const std::string_view header = file.substr(14);
+  const bool embeds = header.size() >= 124 && from_bytes(header.substr(0, 4)) == 124 &&
+                      header.substr(56, 4) == "DEBM";
+  if (!embeds) return "";
+  const size_t start = std::min<size_t>(from_bytes(header.substr(112, 4)), header.size());
+  return std::string(header.substr(start, from_bytes(header.substr(116, 4))));
+}
+
 }  // namespace
 
 DecodedImage decode_bmp(const EncodedImage& image) {
@@ -50,6 +61,7 @@ DecodedImage decode_bmp(const EncodedImage& image) {
   if (image.header_only) return result;
 
   require_whole(image, result.header);
+  result.profile = bmp_profile(image.bytes);
   result.pixels = allocate(image.name, {result.header.height, width, channels}, uint8);
   const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
       stbi_load_from_memory(image.data(), size, &width, &height, nullptr, channels),

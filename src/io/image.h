@@ -12,22 +12,24 @@ namespace tapegrad::io {
 
 inline constexpr int64_t max_image_pixels = int64_t{1} << 28;
 
-/// An image as it is shown, that is, after its EXIF orientation.
+/// An image as it is shown, that is, after its orientation.
 struct ImageHeader {
   const char* format = "";
   int64_t height = 0;
   int64_t width = 0;
   int64_t channels = 0;
+  /// Whether it has more than 8 bits a channel.
+  bool deep = false;
 };
 
-/// Whether a file starts as a PNG, JPEG, WebP or BMP does. Its name does not matter.
+/// Whether a file starts as a PNG, JPEG, WebP, TIFF, GIF or BMP does. Its name does not matter.
 bool is_image(const std::string& path);
 
 ImageHeader read_image_header(const std::string& path);
 
-/// Upright pixels: float32 from a 16-bit file, and uint8 from any other. An animation gives its
-/// first frame. If `enough_side` is set, a JPEG may come smaller, which is much faster, as long as
-/// both sides keep that many pixels.
+/// Upright pixels in sRGB: float32 from a deep file, and uint8 from any other. Of several frames or
+/// pages it gives the first. If `enough_side` is set, a JPEG may come smaller, which is much
+/// faster, as long as both sides keep that many pixels.
 Array read_image(const std::string& path, int64_t enough_side = 0);
 
 /// The bytes of an 8-bit PNG file. Floats are clamped and rounded.

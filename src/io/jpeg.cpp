@@ -7,6 +7,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
+#include <memory>
 
 #include "core/check.h"
 #include "io/file.h"
@@ -15,21 +17,10 @@
 namespace tapegrad::io {
 namespace {
 
-constexpr int exif_marker = JPEG_APP0 + 1;
+constexpr int metadata_marker = JPEG_APP0 + 1;
+constexpr int profile_marker = JPEG_APP0 + 2;
 // Each scan of a progressive file is a pass over the whole image. Real files have about ten.
 constexpr int max_scans = 256;
-
-/// Adobe's programs store how much light each ink leaves, and others how much it takes.
-Array rgb_from_cmyk(const std::string& name, const Array& cmyk, bool adobe) {
-  Array rgb = allocate(name, {cmyk.size(0), cmyk.size(1), 3}, uint8);
-  const auto* from = cmyk.data<uint8_t>();
-  auto* to = rgb.data<uint8_t>();
-  const auto light = [&](int ink) { return adobe ? from[ink] : 255 - from[ink]; };
-  for (int64_t left = cmyk.numel() / 4; left > 0; --left, from += 4) {
-    for (int c = 0; c < 3; ++c) *to++ = ((light(c) * light(3)) + 127) / 255;
-  }
-  return rgb;
-}
 
 class JpegReader {
  public:
@@ -48,14 +39,17 @@ class JpegReader {
     guarded([&] {
       jpeg_create_decompress(&jpeg_);
       jpeg_mem_src(&jpeg_, image_.data(), image_.bytes.size());
-      jpeg_save_markers(&jpeg_, exif_marker, 0xFFFF);
+      jpeg_save_markers(&jpeg_, metadata_marker, 0xFFFF);
+      jpeg_save_markers(&jpeg_, profile_marker, 0xFFFF);
       jpeg_read_header(&jpeg_, TRUE);
     });
     DecodedImage result{.header = {.format = "JPEG",
                                    .height = jpeg_.image_height,
                                    .width = jpeg_.image_width,
                                    .channels = jpeg_.num_components == 1 ? 1 : 3},
-                        .exif = exif()};
+                        .exif = metadata("Exif"),
+                        .xmp = metadata("http://ns.adobe.com/xap/1.0/"),
+                        .profile = profile()};
     image_.check_size(result.header);
     require(jpeg_.out_color_space != JCS_UNKNOWN, "{}: is a JPEG with {} channels, not 1, 3 or 4",
             image_.name, jpeg_.num_components);
@@ -75,12 +69,21 @@ class JpegReader {
          ran_out_ ? "the file is truncated" : message.data());
   }
 
-  std::string exif() const {
+  std::string metadata(std::string_view start) const {
     for (const auto* marker = jpeg_.marker_list; marker != nullptr; marker = marker->next) {
-      std::string contents(marker->data, marker->data + marker->data_length);
-      if (contents.starts_with("Exif")) return contents;
+      const std::string_view contents(reinterpret_cast<const char*>(marker->data),
+                                      marker->data_length);
+      if (contents.starts_with(start)) return std::string(contents);
     }
     return "";
+  }
+
+  std::string profile() {
+    JOCTET* bytes = nullptr;
+    unsigned size = 0;
+    guarded([&] { jpeg_read_icc_profile(&jpeg_, &bytes, &size); });
+    const std::unique_ptr<JOCTET, void (*)(void*)> owner(bytes, std::free);
+    return {bytes, bytes + size};
   }
 
   Array read_pixels(const ImageHeader& header) {
@@ -102,8 +105,11 @@ class JpegReader {
         jpeg_read_scanlines(&jpeg_, &row, 1);
       }
     });
-    if (jpeg_.out_color_space != JCS_CMYK) return pixels;
-    return rgb_from_cmyk(image_.name, pixels, jpeg_.saw_Adobe_marker != 0);
+    // Adobe's programs store how much light each ink leaves, and others how much it takes.
+    if (jpeg_.out_color_space == JCS_CMYK && jpeg_.saw_Adobe_marker != 0) {
+      std::for_each_n(pixels.data<uint8_t>(), pixels.numel(), [](uint8_t& x) { x = 255 - x; });
+    }
+    return pixels;
   }
 
   static JpegReader& self(j_common_ptr jpeg) {

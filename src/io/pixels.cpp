@@ -23,15 +23,6 @@ void check(const char* op, const Array& pixels) {
           "{}: expected row-major uint8 or float32 pixels on the CPU", op);
 }
 
-float to_unit(uint8_t value) { return static_cast<float>(value) / 255; }
-float to_unit(float value) { return value; }
-
-void store(float value, float& sample) { sample = value; }
-void store(float value, uint8_t& sample) {
-  // Rounds as lrint would, but without a call, and takes NaN for 0.
-  sample = static_cast<uint8_t>(value > 0 ? (std::min(value, 1.0F) * 255) + 0.5F : 0);
-}
-
 template <class From, class To>
 Array converted(const char* op, const Array& pixels) {
   check(op, pixels);

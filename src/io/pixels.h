@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "tapegrad/core/array.h"
@@ -11,6 +12,15 @@ namespace tapegrad::io {
 inline constexpr int64_t max_resized_side = 8192;
 
 constexpr bool has_alpha(int64_t channels) { return channels == 2 || channels == 4; }
+
+constexpr float to_unit(uint8_t sample) { return static_cast<float>(sample) / 255; }
+constexpr float to_unit(float sample) { return sample; }
+
+constexpr void store(float value, float& sample) { sample = value; }
+constexpr void store(float value, uint8_t& sample) {
+  // Rounds as lrint would, but without a call, and takes NaN for 0.
+  sample = static_cast<uint8_t>(value > 0 ? (std::min(value, 1.0F) * 255) + 0.5F : 0);
+}
 
 /// As in "RGBA".
 const char* channel_name(int64_t channels);

@@ -29,13 +29,10 @@ class PngReader {
     result.header = {.format = "PNG",
                      .height = png_get_image_height(png_, info_),
                      .width = png_get_image_width(png_, info_),
-                     .channels = png_get_channels(png_, info_)};
+                     .channels = png_get_channels(png_, info_),
+                     .deep = png_get_bit_depth(png_, info_) == 16};
     image_.check_size(result.header);
-    png_uint_32 exif_bytes = 0;
-    png_bytep exif = nullptr;
-    if (png_get_eXIf_1(png_, info_, &exif_bytes, &exif) != 0) {
-      result.exif.assign(exif, exif + exif_bytes);
-    }
+    read_png_metadata(image_, result);
     if (!image_.header_only) result.pixels = read_pixels(result.header);
     return result;
   }
@@ -49,10 +46,7 @@ class PngReader {
 
   void read_header() {
     png_set_read_fn(png_, this, supply);
-    // Text and colour profiles are of no use here, and may be compressed bombs.
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
-    png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_AS_DEFAULT,
-                                reinterpret_cast<png_const_bytep>("eXIf"), 1);
     png_read_info(png_, info_);
     // Palettes, small depths and colour keys become plain channels. Gamma is left alone.
     png_set_expand(png_);
@@ -61,9 +55,8 @@ class PngReader {
   }
 
   Array read_pixels(const ImageHeader& header) {
-    const bool wide = png_get_bit_depth(png_, info_) == 16;
     Array pixels = allocate(image_.name, {header.height, header.width, header.channels},
-                            wide ? float32 : uint8);
+                            header.deep ? float32 : uint8);
     auto* const bytes = reinterpret_cast<uint8_t*>(pixels.bytes());
     const size_t row_bytes = png_get_rowbytes(png_, info_);
     guarded([&] {
@@ -72,7 +65,7 @@ class PngReader {
       }
     });
     // From the end, so that each float overwrites only samples that have been converted.
-    for (int64_t i = pixels.numel() - 1; wide && i >= 0; --i) {
+    for (int64_t i = pixels.numel() - 1; header.deep && i >= 0; --i) {
       pixels.data<float>()[i] =
           static_cast<float>((bytes[2 * i] * 256) + bytes[(2 * i) + 1]) / 65535;
     }

@@ -10,12 +10,12 @@
 namespace tapegrad::io {
 namespace {
 
-std::string exif_of(const WebPDemuxer* file) {
+std::string webp_chunk(const WebPDemuxer* file, const char* type) {
   WebPChunkIterator found{};
-  if (WebPDemuxGetChunk(file, "EXIF", 1, &found) == 0) return "";
-  std::string exif(found.chunk.bytes, found.chunk.bytes + found.chunk.size);
+  if (WebPDemuxGetChunk(file, type, 1, &found) == 0) return "";
+  std::string contents(found.chunk.bytes, found.chunk.bytes + found.chunk.size);
   WebPDemuxReleaseChunkIterator(&found);
-  return exif;
+  return contents;
 }
 
 /// The decoder of animations takes still images too.
@@ -48,7 +48,9 @@ DecodedImage decode_webp(const EncodedImage& image) {
                                  .height = WebPDemuxGetI(file.get(), WEBP_FF_CANVAS_HEIGHT),
                                  .width = WebPDemuxGetI(file.get(), WEBP_FF_CANVAS_WIDTH),
                                  .channels = features.has_alpha != 0 ? 4 : 3},
-                      .exif = exif_of(file.get())};
+                      .exif = webp_chunk(file.get(), "EXIF"),
+                      .xmp = webp_chunk(file.get(), "XMP "),
+                      .profile = webp_chunk(file.get(), "ICCP")};
   image.check_size(result.header);
   if (!image.header_only) result.pixels = first_frame(image.name, data, result.header);
   return result;

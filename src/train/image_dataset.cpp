@@ -53,15 +53,17 @@ int64_t memory_budget(const ImageDatasetOptions& options) {
   return std::clamp<int64_t>(available_memory() / 4, 0, std::max<int64_t>(options.cache_bytes, 0));
 }
 
-/// Converts each image when it is first needed, and keeps as many as the budget allows, as bytes.
+/// Converts each image when it is first needed, and keeps as many as the budget allows.
 class ImageDataset::Images {
  public:
   Images(const std::string& path, const ImageDatasetOptions& options)
       : source(open_source(path, options)), plan(plan_images(source, options)) {
     const bool worth_keeping = source.files || !(source.floats || plan.changes_nothing);
-    const int64_t fit = memory_budget(options) / (plan.height * plan.width * plan.channels);
+    const Dtype dtype = source.floats ? float32 : uint8;
+    const int64_t fit =
+        memory_budget(options) / (plan.height * plan.width * plan.channels * size_of(dtype));
     const int64_t kept = worth_keeping ? std::min(source.count, fit) : 0;
-    cache_ = Array::empty({kept, plan.height, plan.width, plan.channels}, uint8);
+    cache_ = Array::empty({kept, plan.height, plan.width, plan.channels}, dtype);
     states_ = std::vector<std::atomic<State>>(source.files ? source.count : kept);
   }
 
@@ -105,7 +107,8 @@ class ImageDataset::Images {
     Array pixels = convert(index);
     if (State unread = State::unread;
         states_[index].compare_exchange_strong(unread, State::being_kept)) {
-      std::memcpy(cache_.select(0, index).bytes(), pixels.bytes(), pixels.numel());
+      std::memcpy(cache_.select(0, index).bytes(), pixels.bytes(),
+                  pixels.numel() * size_of(pixels.dtype()));
       states_[index] = State::kept;
     }
     return pixels;
@@ -116,7 +119,7 @@ class ImageDataset::Images {
     const Array stored = source.read(index, 2 * std::max(plan.height, plan.width));
     const Array pixels =
         io::with_channels(io::resize_to_cover(stored, plan.height, plan.width), plan.channels);
-    return source.floats ? pixels : io::to_byte_pixels(pixels);
+    return source.floats ? io::to_float_pixels(pixels) : io::to_byte_pixels(pixels);
   }
 
   Array cache_;

@@ -59,6 +59,7 @@ ImageSource image_files(const std::string& path, const ImageDatasetOptions& opti
   const bool colour = std::ranges::any_of(source.headers, [](auto& h) { return h.channels >= 3; });
   source.channels = colour ? 3 : 1;
   if (transparent) source.channels = 4;
+  source.floats = std::ranges::any_of(source.headers, &io::ImageHeader::deep);
   source.count = files->size();
   source.skipped = files->skipped();
   source.labels.classes = files->classes();

@@ -22,7 +22,8 @@ struct LoadImageOptions {
   double high = 1;
 };
 
-/// A PNG, JPEG, WebP or BMP as (channels, height, width), upright.
+/// A PNG, JPEG, WebP, TIFF, GIF or BMP as (channels, height, width): upright, in sRGB, and with all
+/// the depth that the file has.
 Tensor load_image(const std::string& path, const LoadImageOptions& options = {});
 
 struct GridOptions {
