@@ -11,19 +11,22 @@
 namespace tapegrad::io {
 namespace {
 
-enum class Format : uint8_t { hdf5, safetensors, npy };
+enum class Format : uint8_t { hdf5, safetensors, npy, npz };
 
 std::optional<Format> format_of(const std::string& path) {
   const std::string ending = extension(path);
   if (ending == ".h5" || ending == ".hdf5" || ending == ".hdf") return Format::hdf5;
   if (ending == ".safetensors") return Format::safetensors;
   if (ending == ".npy") return Format::npy;
+  if (ending == ".npz") return Format::npz;
   return std::nullopt;
 }
 
 Format required_format(const std::string& path) {
   const std::optional<Format> format = format_of(path);
-  if (!format) fail("{}: the name must end in .h5, .hdf5, .safetensors or .npy", escaped(path));
+  if (!format)
+    fail("{}: the name must end in .h5, .hdf5, .safetensors or .npy (or .npz, for reading)",
+         escaped(path));
   return *format;
 }
 
@@ -35,12 +38,13 @@ ArrayFile open_array_file(const std::string& path) {
   const Format format = required_format(path);
   if (format == Format::safetensors) return open_safetensors(path);
   if (format == Format::npy) return {.arrays = {{unnamed, open_npy(path)}}};
-  const Hdf5Reader file(path);
-  return {.arrays = file.open_all(), .metadata = file.text_attributes()};
+  return format == Format::npz ? open_npz(path) : Hdf5Reader(path).contents();
 }
 
 void write_array_file(const std::string& path, const Arrays& arrays, const Metadata& metadata) {
   const Format format = required_format(path);
+  require(format != Format::npz, "{}: npz is only read; save as .h5, .safetensors or .npy",
+          escaped(path));
   if (format == Format::safetensors) {
     write_safetensors(path, arrays, metadata);
   } else if (format == Format::npy) {

@@ -27,10 +27,11 @@ class Hdf5Reader {
   std::shared_ptr<const StoredArray> open(const std::string& name) const;
   /// Every numeric data set in or below a group, by its path from there.
   StoredArrays open_all(const std::string& group = "/") const;
+  /// All that the file holds. What `open_all` would fail on is listed as unreadable.
+  ArrayFile contents() const;
   Array read(const std::string& name) const { return open(name)->read(); }
   Arrays read_all(const std::string& group = "/") const;
 
-  bool holds_strings(const std::string& name) const;
   std::vector<std::string> read_strings(const std::string& name) const;
 
   bool has_attribute(const std::string& object, const std::string& name) const;

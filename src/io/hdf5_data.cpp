@@ -28,10 +28,12 @@ void require_built_in_filters(const Access& access, hid_t creation) {
   for (int i = 0; i < access.check(H5Pget_nfilters(creation)); ++i) {
     const H5Z_filter_t filter =
         access.check(H5Pget_filter2(creation, i, nullptr, nullptr, nullptr, 0, nullptr, nullptr));
-    require(filter == H5Z_FILTER_DEFLATE || filter == H5Z_FILTER_SHUFFLE ||
-                filter == H5Z_FILTER_FLETCHER32 || filter == H5Z_FILTER_SZIP,
-            "{}: needs filter {}, and no plug-in is ever loaded; store it plain or with gzip",
-            access.subject(), filter);
+    require(
+        filter == H5Z_FILTER_DEFLATE || filter == H5Z_FILTER_SHUFFLE ||
+            filter == H5Z_FILTER_FLETCHER32 || filter == H5Z_FILTER_SZIP || filter == lzf_filter,
+        "{}: needs filter {}, and no plug-in is ever loaded; store it plain, with gzip or with LZF",
+        access.subject(), filter);
+    if (filter == lzf_filter) register_lzf(access);
   }
 }
 
@@ -74,18 +76,21 @@ class DataSet final : public StoredArray {
 
 }  // namespace
 
+Shape own_shape(const Access& access, hid_t data_set) {
+  require(H5Pget_layout(access.own(H5Dget_create_plist(data_set))) != H5D_VIRTUAL,
+          "{}: is a virtual data set, and no other file is ever read", access.subject());
+  return shape_of(access, access.own(H5Dget_space(data_set)));
+}
+
 void require_self_contained(const Access& access, hid_t data_set, int64_t file_bytes) {
-  // This comes first, because even asking a virtual data set for its shape opens its sources.
+  const Shape shape = own_shape(access, data_set);
   const Handle creation = access.own(H5Dget_create_plist(data_set));
-  const H5D_layout_t layout = H5Pget_layout(creation);
-  require(layout != H5D_VIRTUAL && H5Pget_external_count(creation) == 0,
-          "{}: is {}, and no other file is ever read", access.subject(),
-          layout == H5D_VIRTUAL ? "a virtual data set" : "in external storage");
+  require(H5Pget_external_count(creation) == 0,
+          "{}: is in external storage, and no other file is ever read", access.subject());
   require_built_in_filters(access, creation);
 
-  const Shape shape = shape_of(access, access.own(H5Dget_space(data_set)));
   int64_t pieces = shape.numel();
-  if (layout == H5D_CHUNKED) {
+  if (H5Pget_layout(creation) == H5D_CHUNKED) {
     Sizes chunk{};
     access.check(H5Pget_chunk(creation, max_rank, chunk.data()));
     pieces = 1;

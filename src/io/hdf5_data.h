@@ -14,9 +14,16 @@
 
 namespace tapegrad::io::hdf5 {
 
+/// Fails for a virtual data set, which would open its sources to find that.
+Shape own_shape(const Access& access, hid_t data_set);
+
 /// Fails unless reading the data set touches no other file, loads no plug-in, and takes time and
 /// memory in proportion to its shape and to `file_bytes`.
 void require_self_contained(const Access& access, hid_t data_set, int64_t file_bytes);
+
+/// The filter of h5py's `compression="lzf"`, and the call that lets the library unpack it.
+inline constexpr H5Z_filter_t lzf_filter = 32000;
+void register_lzf(const Access& access);
 
 /// The dtype that numbers of this type are read as, if they are numbers.
 std::optional<Dtype> dtype_for(hid_t type);

@@ -60,6 +60,15 @@ struct Hdf5Reader::File {
     return access.own(H5Oopen(id, path.c_str(), links));
   }
 
+  /// It follows no soft or external link.
+  Names paths_below(const std::string& group) const {
+    const Access access = this->access(group);
+    Names paths;
+    access.check(
+        H5Lvisit(object(access, group), H5_INDEX_NAME, H5_ITER_NATIVE, collect_name, &paths));
+    return paths;
+  }
+
   Handle data_set(const Access& access, const std::string& path) const {
     Handle result = object(access, path);
     require(H5Iget_type(result) == H5I_DATASET, "{}: is not a data set", access.subject());
@@ -133,13 +142,9 @@ std::shared_ptr<const StoredArray> Hdf5Reader::open(const std::string& name) con
 }
 
 StoredArrays Hdf5Reader::open_all(const std::string& group) const {
-  const Access whole = file_->access(group);
-  Names names;
-  whole.check(
-      H5Lvisit(file_->object(whole, group), H5_INDEX_NAME, H5_ITER_NATIVE, collect_name, &names));
   const std::string prefix = group.ends_with('/') ? group : group + "/";
   StoredArrays arrays;
-  for (const std::string& name : names) {
+  for (const std::string& name : file_->paths_below(group)) {
     const Access access = file_->access(prefix + name);
     const Handle object = file_->object(access, prefix + name);
     if (H5Iget_type(object) == H5I_DATASET && hdf5::dtype_for(access.own(H5Dget_type(object)))) {
@@ -149,13 +154,32 @@ StoredArrays Hdf5Reader::open_all(const std::string& group) const {
   return arrays;
 }
 
-Arrays Hdf5Reader::read_all(const std::string& group) const {
-  return io::read_all(file_->name, open_all(group));
+ArrayFile Hdf5Reader::contents() const {
+  ArrayFile all = {.metadata = text_attributes()};
+  for (const std::string& name : file_->paths_below("/")) {
+    const Access access = file_->access(name);
+    Shape shape;
+    try {
+      require(access.check(H5Oexists_by_name(file_->id, name.c_str(), file_->links)) > 0,
+              "{}: is a link to nothing", access.subject());
+      const Handle object = file_->object(access, name);
+      if (H5Iget_type(object) != H5I_DATASET) continue;
+      const Handle type = access.own(H5Dget_type(object));
+      if (H5Tget_class(type) == H5T_STRING) {
+        all.texts[name] = [reader = *this, name] { return reader.read_strings(name); };
+      } else if (hdf5::dtype_for(type)) {
+        shape = hdf5::own_shape(access, object);
+        all.arrays.emplace(name, open(name));
+      }
+    } catch (const Error& error) {
+      all.unreadable[name] = {error.what(), shape};
+    }
+  }
+  return all;
 }
 
-bool Hdf5Reader::holds_strings(const std::string& name) const {
-  const Access access = file_->access(name);
-  return H5Tget_class(access.own(H5Dget_type(file_->data_set(access, name)))) == H5T_STRING;
+Arrays Hdf5Reader::read_all(const std::string& group) const {
+  return io::read_all(file_->name, open_all(group));
 }
 
 Names Hdf5Reader::read_strings(const std::string& name) const {

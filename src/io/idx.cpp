@@ -97,7 +97,7 @@ std::shared_ptr<const StoredArray> open_idx(const std::string& path) {
       allocate(file->name() + " (which would stream if unzipped)", {bytes}, uint8);
   stream.read(contents.bytes(), bytes);
   stream.finish();
-  return raw_array(file->name(), contents, layout);
+  return raw_array(ByteSource::of(file->name(), contents), layout);
 }
 
 }  // namespace tapegrad::io

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <functional>
 #include <utility>
 
 #include "core/check.h"
@@ -14,15 +13,13 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 using Kind = Element::Kind;
-using ReadBytes = std::function<void(int64_t offset, int64_t count, std::byte* destination)>;
 
 class RawArray final : public StoredArray {
  public:
-  RawArray(std::string name, const RawLayout& layout, ReadBytes read_bytes)
+  RawArray(ByteSource source, const RawLayout& layout)
       : StoredArray(layout.shape, layout.element.dtype()),
-        name_(std::move(name)),
-        layout_(layout),
-        read_bytes_(std::move(read_bytes)) {}
+        source_(std::move(source)),
+        layout_(layout) {}
 
   Array read() const override { return read_part(shape(), 0); }
 
@@ -32,7 +29,7 @@ class RawArray final : public StoredArray {
 
  private:
   Array read_part(const Shape& part, int64_t first_row) const {
-    Array array = allocate(name_, part, dtype());
+    Array array = allocate(source_.name, part, dtype());
     if (array.numel() == 0) return array;
     const int64_t rows = part.empty() ? 1 : part[0];
     if (layout_.column_major && part.size() > 1) {
@@ -46,7 +43,7 @@ class RawArray final : public StoredArray {
 
   void read_elements(int64_t first, int64_t count, std::byte* destination) const {
     const int64_t width = layout_.element.bytes;
-    read_bytes_(layout_.offset + (first * width), count * width, destination);
+    source_.read(layout_.offset + (first * width), count * width, destination);
   }
 
   /// In Fortran's order, each position within a row has a run of its own, across all rows.
@@ -54,7 +51,7 @@ class RawArray final : public StoredArray {
     const int64_t rows = array.size(0);
     const int64_t columns = array.numel() / rows;
     const int64_t width = layout_.element.bytes;
-    const Array run = allocate(name_, {rows, width}, uint8);
+    const Array run = allocate(source_.name, {rows, width}, uint8);
     for (int64_t column = 0; column < columns; ++column) {
       read_elements((column * shape()[0]) + first_row, rows, run.bytes());
       int64_t position = 0;
@@ -79,24 +76,17 @@ class RawArray final : public StoredArray {
     for (int64_t i = array.numel() - 1; i >= 0; --i) {
       uint64_t bits = 0;
       std::memcpy(&bits, array.bytes() + (i * width), width);
-      require(std::in_range<int64_t>(bits), "{}: holds {}, which does not fit int64", name_, bits);
+      require(std::in_range<int64_t>(bits), "{}: holds {}, which does not fit int64", source_.name,
+              bits);
       array.data<int64_t>()[i] = kind == Kind::signed_integer
                                      ? static_cast<int64_t>(bits << unused_bits) >> unused_bits
                                      : static_cast<int64_t>(bits);
     }
   }
 
-  std::string name_;
+  ByteSource source_;
   RawLayout layout_;
-  ReadBytes read_bytes_;
 };
-
-void require_room(const std::string& name, const RawLayout& layout, int64_t file_bytes) {
-  const int64_t needed = checked_bytes(name, layout.shape, layout.element.bytes);
-  require(needed <= file_bytes - layout.offset,
-          "{}: is truncated: shape {} takes {} bytes, but {} follow the header", name, layout.shape,
-          needed, file_bytes - layout.offset);
-}
 
 }  // namespace
 
@@ -113,23 +103,33 @@ Dtype Element::dtype() const {
   return int64;
 }
 
-std::shared_ptr<const StoredArray> raw_array(std::shared_ptr<const InputFile> file,
-                                             const RawLayout& layout) {
-  const std::string name = file->name();
-  require_room(name, layout, file->size());
-  return std::make_shared<RawArray>(
-      name, layout, [file = std::move(file)](int64_t offset, int64_t count, std::byte* to) {
-        file->read(offset, count, to);
-      });
+ByteSource ByteSource::of(const std::shared_ptr<const InputFile>& file) {
+  return {file->name(), file->size(),
+          [file](int64_t offset, int64_t count, std::byte* to) { file->read(offset, count, to); }};
 }
 
-std::shared_ptr<const StoredArray> raw_array(const std::string& name, const Array& contents,
-                                             const RawLayout& layout) {
-  require_room(name, layout, contents.numel());
-  return std::make_shared<RawArray>(name, layout,
-                                    [contents](int64_t offset, int64_t count, std::byte* to) {
-                                      std::memcpy(to, contents.bytes() + offset, count);
-                                    });
+ByteSource ByteSource::of(const std::string& name, const Array& contents) {
+  return {name, contents.numel(), [contents](int64_t offset, int64_t count, std::byte* to) {
+            std::memcpy(to, contents.bytes() + offset, count);
+          }};
+}
+
+std::string ByteSource::part(int64_t offset, int64_t count) const {
+  require(count <= size - offset,
+          "{}: is truncated: it has {} bytes, but {} are needed from byte {} on", name, size, count,
+          offset);
+  require_memory(name, count);
+  std::string bytes(count, '\0');
+  read(offset, count, reinterpret_cast<std::byte*>(bytes.data()));
+  return bytes;
+}
+
+std::shared_ptr<const StoredArray> raw_array(const ByteSource& source, const RawLayout& layout) {
+  const int64_t needed = checked_bytes(source.name, layout.shape, layout.element.bytes);
+  require(needed <= source.size - layout.offset,
+          "{}: is truncated: shape {} takes {} bytes, but {} follow the header", source.name,
+          layout.shape, needed, source.size - layout.offset);
+  return std::make_shared<RawArray>(source, layout);
 }
 
 uint64_t from_bytes(std::string_view bytes, bool big_endian) {

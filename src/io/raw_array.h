@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -32,12 +33,27 @@ struct RawLayout {
   bool column_major = false;
 };
 
-/// Fails if the file is too short for the array.
-std::shared_ptr<const StoredArray> raw_array(std::shared_ptr<const InputFile> file,
-                                             const RawLayout& layout);
-/// The same for the contents of a file, as uint8, that are in memory already.
-std::shared_ptr<const StoredArray> raw_array(const std::string& name, const Array& contents,
-                                             const RawLayout& layout);
+/// A file, or what stands for one. Many threads may read at once.
+struct ByteSource {
+  /// For errors.
+  std::string name = {};
+  int64_t size = 0;
+  /// The range must exist.
+  std::function<void(int64_t offset, int64_t count, std::byte* destination)> read = {};
+
+  static ByteSource of(const std::shared_ptr<const InputFile>& file);
+  static ByteSource of(const std::string& name, const Array& contents);
+  /// Fails if the bytes end too soon.
+  std::string part(int64_t offset, int64_t count) const;
+};
+
+/// Fails if the source is too short for the array.
+std::shared_ptr<const StoredArray> raw_array(const ByteSource& source, const RawLayout& layout);
+/// The same for a whole file.
+inline std::shared_ptr<const StoredArray> raw_array(const std::shared_ptr<const InputFile>& file,
+                                                    const RawLayout& layout) {
+  return raw_array(ByteSource::of(file), layout);
+}
 
 /// The unsigned integer that up to eight bytes spell.
 uint64_t from_bytes(std::string_view bytes, bool big_endian = false);

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "tapegrad/core/array.h"
 
@@ -40,9 +42,20 @@ class StoredArray {
 
 using StoredArrays = std::map<std::string, std::shared_ptr<const StoredArray>>;
 
+/// An entry of a file that cannot be read, which matters only to those who want it.
+struct Unreadable {
+  /// The error, which names it.
+  std::string reason = {};
+  /// Empty if that is unknown too.
+  Shape shape = {};
+};
+
 struct ArrayFile {
   StoredArrays arrays = {};
   Metadata metadata = {};
+  /// Each reads an array of strings.
+  std::map<std::string, std::function<std::vector<std::string>()>> texts = {};
+  std::map<std::string, Unreadable> unreadable = {};
 };
 
 /// Reads them all, unless together they exceed the memory. Errors call them `what`.

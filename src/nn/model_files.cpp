@@ -59,8 +59,9 @@ void write_weights(const std::string& path, const StateDict& weights, io::Metada
 }
 
 SavedModel read_weights(const std::string& path) {
-  auto [stored, metadata] = io::open_safetensors(path);
-  const io::Arrays arrays = io::read_all(path, stored);
+  const io::ArrayFile file = io::open_safetensors(path);
+  const io::Arrays arrays = io::read_all(path, file.arrays);
+  io::Metadata metadata = file.metadata;
   const auto checksum = metadata.extract("checksum");
   require(!checksum || checksum.mapped() == checksum_of(arrays, metadata),
           "{}: is damaged: its checksum does not match. If it was edited on purpose, drop "

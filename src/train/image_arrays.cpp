@@ -5,26 +5,19 @@
 #include "io/array_file.h"
 #include "io/file.h"
 #include "io/folder.h"
-#include "io/hdf5.h"
 #include "io/idx.h"
 #include "io/npy.h"
 #include "tapegrad/kernels/copy.h"
+#include "train/array_names.h"
 #include "train/find_files.h"
 #include "train/image_source.h"
 
-// Which array of which file holds the images, and which the labels.
+// The images and the labels in IDX files and in files of arrays.
 
 namespace tapegrad::train {
 namespace {
 
 using Names = std::vector<std::string>;
-
-/// With the last `from` of its own name replaced.
-std::string renamed(std::string path, std::string_view from, std::string_view to) {
-  const size_t at = path.rfind(from);
-  const bool found = at != std::string::npos && path.find('/', at) == std::string::npos;
-  return found ? path.replace(at, from.size(), to) : path;
-}
 
 /// Classes are named by their numbers, unless there are `names` for those.
 Labels numeric_labels(const std::string& name, const io::StoredArray& stored,
@@ -80,85 +73,56 @@ ImageArray idx_images(const std::string& path, const ImageDatasetOptions& option
   return images;
 }
 
-std::string images_key(const std::string& name, const io::StoredArrays& arrays,
-                       const std::string& asked) {
-  if (arrays.contains(asked)) return asked;
-  if (asked.starts_with('/')) return images_key(name, arrays, asked.substr(1));
-  if (asked.empty() && arrays.contains("images")) return "images";
-  constexpr int most_named = 8;
-  Names candidates;
-  std::string all;
-  for (int i = 0; const auto& [key, array] : arrays) {
-    const int rank = array->shape().size();
-    if (rank == 3 || rank == 4 || arrays.size() == 1) candidates.push_back(key);
-    if (++i <= most_named)
-      all += text(R"({}"{}" {})", i > 1 ? ", " : "", io::escaped(key), array->shape());
-  }
-  require(!arrays.empty(), "{}: holds no arrays", name);
-  require(asked.empty(), R"({}: --key "{}" is not among its arrays: {})", name, io::escaped(asked),
-          all);
-  require(!candidates.empty(), "{}: has no array of images, with 3 or 4 dimensions, among {}", name,
-          all);
-  require(candidates.size() == 1,
-          "{}: it is ambiguous which array holds the images; choose with --key among {}{}", name,
-          all, arrays.size() > most_named ? ", ..." : "");
-  return candidates[0];
+const std::shared_ptr<const io::StoredArray>& array_at(const io::ArrayFile& file,
+                                                       const std::string& key) {
+  if (file.unreadable.contains(key)) fail("{}", file.unreadable.at(key).reason);
+  return file.arrays.at(key);
 }
 
-/// Where the labels of the images at `place`, a path or a key, usually are.
-Names usual_labels(const std::string& place, const std::string& ending) {
-  const std::string stem = place.substr(0, place.size() - ending.size());
-  const std::string folder = place.substr(0, place.rfind('/') + 1);
-  Names places = {renamed(place, "images", "labels"), stem + "_labels" + ending};
-  const std::string_view own = base_name(place);
-  if (own.starts_with('x') || own.starts_with('X'))
-    places.push_back(folder + "y" + std::string(own.substr(1)));
-  for (const char* name : {"labels", "label", "targets", "y"})
-    places.push_back(folder + name + ending);
-  std::erase(places, place);
-  return places;
-}
-
-std::optional<Labels> labels_within(const std::string& path, const io::StoredArrays& arrays,
-                                    const std::string& key) {
-  Names classes;
-  if (io::is_hdf5(path)) {
-    const io::Hdf5Reader file(path);
-    const auto has_strings = [&](const std::string& name) {
-      return file.has(name) && file.holds_strings(name);
-    };
-    if (has_strings(key)) return number_classes(file.read_strings(key));
-    for (const char* name : {"classes", "class_names"}) {
-      if (has_strings(name)) classes = file.read_strings(name);
+/// They lie beside the labels, or at the top of the file.
+Names stored_class_names(const io::ArrayFile& file, const std::string& labels) {
+  for (const std::string& group : {labels.substr(0, labels.rfind('/') + 1), std::string()}) {
+    for (const std::string& key : {group + "class_names", group + "classes"}) {
+      if (file.texts.contains(key)) return file.texts.at(key)();
+      if (file.unreadable.contains(key)) {
+        warn(text("the classes go by their numbers, because {}", file.unreadable.at(key).reason));
+      }
     }
   }
-  if (!arrays.contains(key)) return std::nullopt;
-  return numeric_labels(text(R"({}: "{}")", io::escaped(path), io::escaped(key)), *arrays.at(key),
-                        classes);
+  return {};
 }
 
-Labels find_labels(const std::string& path, const io::StoredArrays& arrays, const std::string& key,
-                   const std::string& asked) {
-  const bool in_npy = io::extension(asked.empty() ? path : asked) == ".npy";
-  const Names usual = in_npy ? usual_labels(path, io::extension(path)) : usual_labels(key, "");
-  for (const std::string& place : asked.empty() ? usual : Names{asked}) {
-    if (in_npy && io::exists(place))
-      return numeric_labels(io::escaped(place), *io::open_npy(place));
-    if (auto labels = in_npy ? std::nullopt : labels_within(path, arrays, place)) return *labels;
+Labels labels_beside(const std::string& path, const std::string& asked) {
+  for (const std::string& place :
+       asked.empty() ? usual_labels(path, io::extension(path)) : Names{asked}) {
+    if (io::exists(place)) return numeric_labels(io::escaped(place), *io::open_npy(place));
   }
   require(asked.empty(), R"({}: --labels "{}" is neither an array in it nor an npy file)",
           io::escaped(path), io::escaped(asked));
-  fail("{}: has no labels: there is no {}; name them with --labels", io::escaped(path),
-       in_npy ? "labels.npy beside it" : R"(array "labels")");
+  fail("{}: has no labels: there is no labels.npy beside it; name them with --labels",
+       io::escaped(path));
+}
+
+Labels find_labels(const std::string& path, const io::ArrayFile& file, const std::string& images,
+                   const std::string& asked) {
+  if (io::extension(asked.empty() ? path : asked) == ".npy") return labels_beside(path, asked);
+  const std::string key = labels_key(file, images, asked);
+  if (key.empty() && !asked.empty()) return labels_beside(path, asked);
+  require(!key.empty(),
+          R"({}: has no labels: there is no array "labels" for "{}"; name them with --labels)",
+          io::escaped(path), io::escaped(images));
+  if (file.texts.contains(key)) return number_classes(file.texts.at(key)());
+  return numeric_labels(text(R"({}: "{}")", io::escaped(path), io::escaped(key)),
+                        *array_at(file, key), stored_class_names(file, key));
 }
 
 ImageArray named_images(const std::string& path, const ImageDatasetOptions& options) {
-  const io::StoredArrays arrays = io::open_array_file(path).arrays;
+  const io::ArrayFile file = io::open_array_file(path);
   ImageArray images{.name = io::escaped(path)};
-  const std::string key = images_key(images.name, arrays, options.array.key);
-  images.array = arrays.at(key);
-  if (arrays.size() > 1) images.name += text(R"( ("{}"))", io::escaped(key));
-  if (options.labels.enabled) images.labels = find_labels(path, arrays, key, options.array.labels);
+  const std::string key = images_key(images.name, file, options.array.key, options.held_out);
+  images.array = array_at(file, key);
+  if (file.arrays.size() > 1) images.name += text(R"( ("{}"))", io::escaped(key));
+  if (options.labels.enabled) images.labels = find_labels(path, file, key, options.array.labels);
   return images;
 }
 
@@ -192,7 +156,10 @@ std::optional<ImageArray> find_image_array(const std::string& path,
 }
 
 bool has_held_out_images(const std::string& path) {
-  return io::is_folder(path) && find_idx(path, "t10k-");
+  if (io::is_folder(path)) return find_idx(path, "t10k-").has_value();
+  if (io::is_array_file(path))
+    return io::exists(path) && has_held_out_array(io::open_array_file(path));
+  return is_idx_images(base_name(path)) && base_name(path).starts_with("t10k-");
 }
 
 }  // namespace tapegrad::train

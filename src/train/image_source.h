@@ -46,7 +46,8 @@ struct ImageArray {
 ImageSource image_files(const std::string& path, const ImageDatasetOptions& options);
 ImageSource image_rows(const ImageArray& images, const ImageDatasetOptions& options);
 
-/// The images of an npy, HDF5 or safetensors file, or of an IDX file or folder, if `path` is one.
+/// The images of an npy, npz, HDF5 or safetensors file, or of an IDX file or folder, if `path` is
+/// one.
 std::optional<ImageArray> find_image_array(const std::string& path,
                                            const ImageDatasetOptions& options);
 

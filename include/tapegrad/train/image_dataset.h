@@ -13,9 +13,10 @@ namespace tapegrad::train {
 
 enum class AxisOrder : uint8_t { automatic, nchw, nhwc };
 
-/// Settles what an npy, HDF5 or safetensors file leaves open.
+/// Settles what an npy, npz, HDF5 or safetensors file leaves open.
 struct ArrayOptions {
-  /// The array that holds the images, in a file with several (`--key`).
+  /// The array that holds the images, in a file with several (`--key`). Without its split, as in
+  /// "x" for "x_train" and "x_test", it serves for each.
   std::string key = {};
   /// `--layout`.
   AxisOrder layout = AxisOrder::automatic;
@@ -35,7 +36,8 @@ struct ImageDatasetOptions {
   /// Mirrors half of the images, at random.
   bool flip = false;
   LabelOptions labels = {};
-  /// Takes `t10k-*` from a folder of IDX files, rather than `train-*`.
+  /// Takes the validation split, or else the test split, rather than the training one: `t10k-*`
+  /// among IDX files, and arrays such as `val/images` or `x_test` in a file.
   bool held_out = false;
   ArrayOptions array = {};
   /// What may be kept in memory; more is streamed. At most a quarter of the free memory is used.
@@ -44,7 +46,7 @@ struct ImageDatasetOptions {
 };
 
 /// Images as (channels, height, width) in [-1, 1], from a folder of image files or of IDX files, or
-/// from an npy, HDF5 or safetensors file. Copies share their data.
+/// from an npy, npz, HDF5 or safetensors file. Copies share their data.
 class ImageDataset final : public Dataset {
  public:
   explicit ImageDataset(const std::string& path, const ImageDatasetOptions& options = {});
@@ -74,7 +76,7 @@ class ImageDataset final : public Dataset {
   int64_t multiple_ = 1;
 };
 
-/// Whether `path` is a folder of IDX files with a `t10k-*` part.
+/// Whether `path` has a validation or test split for `held_out` to take.
 bool has_held_out_images(const std::string& path);
 
 }  // namespace tapegrad::train
