@@ -111,6 +111,9 @@ SavedModel read_diffusers_folder(const std::string& folder) {
                     {"model", Json::read(unet + "/config.json").dump(2)},
                     {"scheduler", io::read_file(scheduler, io::max_json_file_bytes)}};
   if (io::exists(folder + sidecar_name)) read_sidecar(folder + sidecar_name, model.settings);
+  warn_of_unapplied_options(model.settings,
+                            read_diffusion_settings(model.settings, io::escaped(folder)).pipeline,
+                            io::escaped(scheduler));
 
   const std::string weights = weights_path(unet);
   for (const auto& [name, array] : io::read_all(weights, io::open_safetensors(weights).arrays)) {

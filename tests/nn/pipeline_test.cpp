@@ -5,6 +5,8 @@
 #include <cstring>
 #include <thread>
 
+#include "core/check.h"
+#include "io/json.h"
 #include "support/errors.h"
 #include "support/scratch.h"
 #include "tapegrad/autograd/files.h"
@@ -154,6 +156,7 @@ class DiffusersFolder : public testing::Test {
     return Pipeline::load(scratch.path()).config();
   }
 
+  Warnings quiet;
   test::Scratch scratch;
   SavedModel original = Pipeline(tiny_unet()).saved();
 };
@@ -190,6 +193,79 @@ TEST_F(DiffusersFolder, SchedulerHasDiffusersDefaults) {
   EXPECT_ERROR(with_scheduler(R"({"beta_shedule": "linear"})"), "beta_shedule");
   EXPECT_ERROR(with_scheduler(R"({"variance_type": "learned"})"), "variance_type", "learned");
   EXPECT_ERROR(with_scheduler(R"({"_class_name": "ScoreSdeVeScheduler"})"), "ScoreSdeVeScheduler");
+}
+
+TEST_F(DiffusersFolder, TheClassOfTheSchedulerIsAppliedOrNamed) {
+  const auto of_class = [&](const char* name) {
+    return with_scheduler(text(R"({{"_class_name": "{}Scheduler"}})", name));
+  };
+  const Warnings warnings;
+  EXPECT_EQ(of_class("DDIM").sampler.sampler, Sampler::ddim);
+  EXPECT_EQ(of_class("EulerDiscrete").sampler.sampler, Sampler::euler);
+  EXPECT_EQ(of_class("FlowMatchEulerDiscrete").sampler.sampler, Sampler::euler);
+  EXPECT_EQ(of_class("DPMSolverMultistep").sampler.sampler, Sampler::dpmpp_2m);
+  EXPECT_EQ(of_class("HeunDiscrete").sampler.sampler, Sampler::heun);
+  EXPECT_EQ(of_class("HeunDiscrete").schedule.beta_end, 0.012);
+  EXPECT_EQ(warnings.all, "");
+  for (const char* name :
+       {"DDPM", "PNDM", "UniPCMultistep", "EulerAncestralDiscrete", "FlowMatchHeunDiscrete"}) {
+    of_class(name);
+    EXPECT_NE(warnings.all.find(text("{}Scheduler gives way", name)), std::string::npos) << name;
+  }
+}
+
+TEST_F(DiffusersFolder, AnOptionThatIsNotAppliedIsNamed) {
+  const auto is_named = [&](const char* name, const char* key, const char* value) {
+    const Warnings warnings;
+    with_scheduler(text(R"({{"_class_name": "{}Scheduler", "{}": {}}})", name, key, value));
+    return warnings.all.find(text(R"("{}")", key)) != std::string::npos;
+  };
+  for (const auto& [key, value] : {std::pair{"solver_order", "3"},
+                                   {"solver_type", R"("heun")"},
+                                   {"algorithm_type", R"("sde-dpmsolver++")"},
+                                   {"lambda_min_clipped", "-5.1"},
+                                   {"thresholding", "true"},
+                                   {"set_alpha_to_one", "false"},
+                                   {"variance_type", R"("fixed_large")"}}) {
+    EXPECT_TRUE(is_named("DPMSolverMultistep", key, value)) << key;
+  }
+  EXPECT_TRUE(is_named("HeunDiscrete", "clip_sample", "true"));
+  EXPECT_TRUE(is_named("DDIM", "use_karras_sigmas", "true"));
+  EXPECT_TRUE(is_named("FlowMatchEulerDiscrete", "stochastic_sampling", "true"));
+  EXPECT_FALSE(is_named("DPMSolverMultistep", "solver_order", "2"));
+  EXPECT_FALSE(is_named("DPMSolverMultistep", "use_karras_sigmas", "true"));
+  EXPECT_FALSE(is_named("DDPM", "clip_sample", "true"));
+}
+
+TEST_F(DiffusersFolder, AnExportKeepsItsSamplerUntilItsSchedulerIsSwapped) {
+  const test::Scratch exported;
+  const Warnings warnings;
+  Pipeline(tiny_unet(), {.sampler = {.sampler = Sampler::heun, .clip_sample = true}})
+      .saved()
+      .save_diffusers(exported.path());
+  EXPECT_EQ(Pipeline::load(exported.path()).config().sampler.sampler, Sampler::heun);
+  exported.write("scheduler/scheduler_config.json", R"({"_class_name": "DDIMScheduler"})");
+  EXPECT_EQ(Pipeline::load(exported.path()).config().sampler.sampler, Sampler::ddim);
+  EXPECT_EQ(warnings.all, "");
+}
+
+TEST_F(DiffusersFolder, ANoiseModelWithACosineScheduleIsClippedByEverySampler) {
+  with_scheduler(R"({"beta_schedule": "squaredcos_cap_v2", "clip_sample": true})");
+  const Pipeline pipeline = Pipeline::load(scratch.path());
+  EXPECT_LE(amax(abs(pipeline.sample({.steps = 3}))).item(), 1);
+  for (const Sampler sampler : {Sampler::euler, Sampler::heun, Sampler::dpmpp_2m}) {
+    EXPECT_LE(amax(abs(pipeline.sample({.steps = 3, .sampler = sampler}))).item(), 1);
+  }
+}
+
+TEST_F(DiffusersFolder, MayHaveTheKeysOfAveraging) {
+  io::Json config = io::Json::read(scratch / "unet/config.json");
+  for (const char* key : {"decay", "inv_gamma", "min_decay", "optimization_step", "power",
+                          "update_after_step", "use_ema_warmup"}) {
+    config.set(key, 1);
+  }
+  scratch.write("unet/config.json", config.dump());
+  EXPECT_EQ(Pipeline::load(scratch.path()).unet().config().to_json(), original.setting("model"));
 }
 
 TEST_F(DiffusersFolder, IndexNamesNoFile) {

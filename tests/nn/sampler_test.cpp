@@ -220,7 +220,7 @@ TEST(Sampler, SecondOrderComesCloserThanFirstOrder) {
   EXPECT_LT(error(Sampler::dpmpp_2m), error(Sampler::euler) / 2);
 }
 
-TEST(Sampler, OnlyDdpmAndDdimClip) {
+TEST(Sampler, OnlyDdpmAndDdimClipWhereErrorsAreNotMagnified) {
   const Denoiser model = [](const Tensor& x, const Tensor&) { return full_like(x, 3); };
   const std::array expected = {1, 1, 3, 3, 3};
   for (size_t i = 0; i < samplers.size(); ++i) {
@@ -229,6 +229,25 @@ TEST(Sampler, OnlyDdpmAndDdimClip) {
                   .item(),
               expected[i]);
   }
+}
+
+TEST(Sampler, TheEndOfTheCosineScheduleDoesNotMagnifyANoiseModelsError) {
+  const NoiseSchedule schedule({.objective = Objective::noise});
+  const Denoiser best = ideal(schedule, 0.2, 0.2);
+  const Denoiser model = [&](const Tensor& x, const Tensor& t) {
+    return best(x, t) + (t[0].item() > 980 ? 0.01 : 0);
+  };
+  Random random(1);
+  const Tensor noise = randn({1000}, random, {.dtype = float64});
+  for (const Sampler sampler : samplers) {
+    for (const bool clip : {false, true}) {
+      const Tensor x = denoise(model, schedule, noise, {.sampler = sampler, .clip_sample = clip});
+      EXPECT_NEAR(x.mean().item(), 0.2, 0.03) << to_string(sampler) << " " << clip;
+    }
+  }
+  EXPECT_LT(sampling_levels(schedule, {.use_karras_sigmas = true}).front().sigma(), 80);
+  EXPECT_EQ(sampling_levels(schedule, {.clip_sample = true}).front().timestep, 999);
+  EXPECT_EQ(sampling_levels(linear(Objective::noise), {}).front().timestep, 999);
 }
 
 TEST(Sampler, StartsPartWayFromNoisedData) {

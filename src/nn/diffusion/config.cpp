@@ -87,9 +87,11 @@ DiffusionSettings read_diffusion_settings(const ModelSettings& settings,
   DiffusionSettings result = {
       nn::UNet2dConfig::from_json(saved.setting("model"), source),
       read_scheduler_json(saved.setting("scheduler"), source + ": scheduler_config.json")};
+  const Sampler of_scheduler = result.pipeline.sampler.sampler;
   if (settings.contains("pipeline")) {
     read_pipeline(Json::parse(saved.setting("pipeline"), source), result.pipeline);
   }
+  if (!has_own_sampler(settings)) result.pipeline.sampler.sampler = of_scheduler;
   return resolved(std::move(result));
 }
 

@@ -82,7 +82,7 @@ class Solver {
             "denoise: the model must return the shape of x, {}, but returned {}", x.shape(),
             output.array());
     Parts parts = split(objective_, x, output.to(x.dtype()), level);
-    if (options_.clip_sample && is_discrete(options_.sampler)) {
+    if (options_.clip_sample) {
       parts.data = parts.data.clamp(-options_.clip_sample_range, options_.clip_sample_range);
     }
     if (call_.correct) {
@@ -181,7 +181,9 @@ Tensor solve(const Denoiser& model, Objective objective, const Tensor& x,
           sampler.eta);
   require(sampler.clip_sample_range >= 0,
           "denoise: clip_sample_range must not be negative, but is {}", sampler.clip_sample_range);
-  Solver solver(model, objective, sampler, options);
+  SamplerOptions settled = sampler;
+  settled.clip_sample = !levels.empty() && clips(sampler, objective, levels.front());
+  Solver solver(model, objective, settled, options);
   Tensor result = x;
   const int64_t steps = std::ssize(levels) - 1;
   for (int64_t step = 0; step < steps; ++step) {

@@ -6,12 +6,15 @@
 
 #include "core/check.h"
 #include "io/json.h"
+#include "nn/diffusion/spacing.h"
 
 namespace tapegrad {
 namespace {
 
 using io::Json;
 
+// The two that are written here.
+constexpr const char* beta_class = "DDPMScheduler";
 constexpr const char* flow_class = "FlowMatchEulerDiscreteScheduler";
 
 // In the order of the enums.
@@ -19,25 +22,36 @@ constexpr std::array objective_names = {"epsilon", "sample", "v_prediction"};
 constexpr std::array beta_names = {"linear", "scaled_linear", "squaredcos_cap_v2", "sigmoid"};
 constexpr std::array spacing_names = {"leading", "trailing", "linspace"};
 
-/// Those that sample a model trained on a beta schedule or a straight flow.
-constexpr std::array class_names = {"DDPMScheduler",
-                                    "DDIMScheduler",
-                                    "PNDMScheduler",
-                                    "LMSDiscreteScheduler",
-                                    "EulerDiscreteScheduler",
-                                    "EulerAncestralDiscreteScheduler",
-                                    "HeunDiscreteScheduler",
-                                    "DPMSolverMultistepScheduler",
-                                    "DPMSolverSinglestepScheduler",
-                                    "DPMSolverSDEScheduler",
-                                    "KDPM2DiscreteScheduler",
-                                    "KDPM2AncestralDiscreteScheduler",
-                                    "DEISMultistepScheduler",
-                                    "UniPCMultistepScheduler",
-                                    "DDPMParallelScheduler",
-                                    "DDIMParallelScheduler",
-                                    flow_class,
-                                    "FlowMatchHeunDiscreteScheduler"};
+struct SchedulerClass {
+  const char* name;
+  /// The sampler that steps as it does.
+  std::optional<Sampler> sampler = {};
+  /// Whether its betas default to those of Stable Diffusion.
+  bool low_betas = false;
+};
+
+/// Those that sample a model trained on a beta schedule or a straight flow. DDPM goes without its
+/// sampler, which needs hundreds of steps to do what the others do in twenty.
+constexpr std::array<SchedulerClass, 18> scheduler_classes = {{
+    {beta_class},
+    {"DDPMParallelScheduler"},
+    {"DDIMScheduler", Sampler::ddim},
+    {"DDIMParallelScheduler", Sampler::ddim},
+    {"EulerDiscreteScheduler", Sampler::euler},
+    {"HeunDiscreteScheduler", Sampler::heun, true},
+    {"DPMSolverMultistepScheduler", Sampler::dpmpp_2m},
+    {"DPMSolverSinglestepScheduler"},
+    {"DPMSolverSDEScheduler", {}, true},
+    {"KDPM2DiscreteScheduler", {}, true},
+    {"KDPM2AncestralDiscreteScheduler", {}, true},
+    {"EulerAncestralDiscreteScheduler"},
+    {"PNDMScheduler"},
+    {"LMSDiscreteScheduler"},
+    {"DEISMultistepScheduler"},
+    {"UniPCMultistepScheduler"},
+    {flow_class, Sampler::euler},
+    {"FlowMatchHeunDiscreteScheduler"},
+}};
 
 /// Python writes -Infinity, which is not JSON, for the default of lambda_min_clipped.
 Json parse(std::string json, const std::string& source) {
@@ -62,53 +76,61 @@ bool departs(const Json& json, const char* key, const Json& usual) {
   return json.has(key) && !json[key].is_null() && json[key] != usual;
 }
 
-/// A key that changes what the model was taught is an error, one that only changes how diffusers
-/// samples it is a warning, and one that tunes another solver plays no part.
-void check_other_keys(const Json& json, const std::string& source) {
-  using Usual = std::initializer_list<std::pair<const char*, Json>>;
-  for (const auto& [key, usual] : Usual{{"use_flow_sigmas", false},
-                                        {"invert_sigmas", false},
-                                        {"timestep_type", "discrete"},
-                                        {"predict_epsilon", true}}) {
+const SchedulerClass& class_of(const Json& json) {
+  std::array<const char*, scheduler_classes.size()> names{};
+  std::ranges::transform(scheduler_classes, names.begin(), &SchedulerClass::name);
+  return scheduler_classes.at(choice<size_t>(json, "_class_name", names));
+}
+
+using UsualValues = std::vector<std::pair<const char*, Json>>;
+
+/// The options that no sampler here has, each with the value at which that makes no difference.
+UsualValues foreign_options() {
+  return {{"algorithm_type", "dpmsolver++"},
+          {"base_image_seq_len", 256},
+          {"base_shift", 0.5},
+          {"disable_corrector", Json::list()},
+          {"dynamic_thresholding_ratio", 0.995},
+          {"euler_at_final", false},
+          {"final_sigmas_type", "zero"},
+          {"flow_shift", 1},
+          {"interpolation_type", "linear"},
+          {"lambda_min_clipped", {}},
+          {"lower_order_final", true},
+          {"max_image_seq_len", 4096},
+          {"max_shift", 1.15},
+          {"noise_sampler_seed", {}},
+          {"predict_x0", true},
+          {"sample_max_value", 1},
+          {"shift", 1},
+          {"shift_terminal", {}},
+          {"sigma_max", {}},
+          {"sigma_min", {}},
+          {"skip_prk_steps", false},
+          {"solver_order", 2},
+          {"solver_p", {}},
+          {"solver_type", "midpoint"},
+          {"stochastic_sampling", false},
+          {"thresholding", false},
+          {"time_shift_type", "exponential"},
+          {"timestep_values", {}},
+          {"use_beta_sigmas", false},
+          {"use_dynamic_shifting", false},
+          {"use_exponential_sigmas", false},
+          {"use_lu_lambdas", false}};
+}
+
+/// A key that changes what the model was taught is an error, and so is an unknown one.
+void check_other_keys(const Json& json) {
+  for (const auto& [key, usual] : UsualValues{{"use_flow_sigmas", false},
+                                              {"invert_sigmas", false},
+                                              {"timestep_type", "discrete"},
+                                              {"predict_epsilon", true}}) {
     if (departs(json, key, usual)) json[key].reject(usual.dump());
   }
-  for (const auto& [key, usual] : Usual{{"thresholding", false},
-                                        {"use_beta_sigmas", false},
-                                        {"use_exponential_sigmas", false},
-                                        {"use_lu_lambdas", false},
-                                        {"use_dynamic_shifting", false},
-                                        {"shift", 1},
-                                        {"shift_terminal", {}},
-                                        {"sigma_min", {}},
-                                        {"sigma_max", {}},
-                                        {"lambda_min_clipped", {}},
-                                        {"final_sigmas_type", "zero"},
-                                        {"interpolation_type", "linear"}}) {
-    if (departs(json, key, usual)) warn(text("{}: \"{}\" is not applied in sampling", source, key));
-  }
-  json.ignore({"algorithm_type",
-               "base_image_seq_len",
-               "base_shift",
-               "disable_corrector",
-               "dynamic_thresholding_ratio",
-               "euler_at_final",
-               "flow_shift",
-               "lower_order_final",
-               "max_image_seq_len",
-               "max_shift",
-               "noise_sampler_seed",
-               "predict_x0",
-               "sample_max_value",
-               "skip_prk_steps",
-               "solver_order",
-               "solver_p",
-               "solver_type",
-               "stochastic_sampling",
-               "tensor_format",
-               "time_shift_type",
-               "timestep_values"});
+  for (const auto& [key, usual] : foreign_options()) json.ignore({key});
   for (const auto& [key, value] : json.members()) {
-    if (key.starts_with('_')) json.ignore({key});
+    if (key.starts_with('_') || key == "tensor_format") json.ignore({key});
   }
   json.reject_unknown_keys();
 }
@@ -117,8 +139,12 @@ NoiseScheduleOptions read_schedule(const Json& json) {
   NoiseScheduleOptions schedule = {
       .objective = choice<Objective>(json, "prediction_type", objective_names),
       .beta_schedule = choice<BetaSchedule>(json, "beta_schedule", beta_names)};
-  const std::string_view name = class_names[choice<size_t>(json, "_class_name", class_names)];
-  if (name.starts_with("FlowMatch")) schedule.objective = Objective::flow;
+  const SchedulerClass& kind = class_of(json);
+  if (std::string_view(kind.name).starts_with("FlowMatch")) schedule.objective = Objective::flow;
+  if (kind.low_betas) {
+    schedule.beta_start = 0.00085;
+    schedule.beta_end = 0.012;
+  }
   json.read("num_train_timesteps", schedule.num_train_timesteps);
   json.read("beta_start", schedule.beta_start);
   json.read("beta_end", schedule.beta_end);
@@ -142,6 +168,10 @@ SamplerOptions read_sampler(const Json& json, Objective objective) {
                                   "fixed_large_log"};
     sampler.large_variance = choice<int>(json, "variance_type", names) >= 2;
   }
+  // Of the samplers that do well in few steps, ddim is the one that clips.
+  const SchedulerClass& kind = class_of(json);
+  const bool clipped = sampler.clip_sample && std::string_view(kind.name).starts_with("DDPM");
+  sampler.sampler = kind.sampler.value_or(clipped ? Sampler::ddim : Sampler::dpmpp_2m);
   return sampler;
 }
 
@@ -151,8 +181,49 @@ PipelineConfig read_scheduler_json(const std::string& json, const std::string& s
   const Json all = parse(json, source);
   PipelineConfig config = {.schedule = read_schedule(all)};
   config.sampler = read_sampler(all, config.schedule.objective);
-  check_other_keys(all, source);
+  check_other_keys(all);
   return config;
+}
+
+bool has_own_sampler(const ModelSettings& settings) {
+  const std::string name = scheduler_class(settings.at("scheduler"));
+  return settings.contains("pipeline") && (name == beta_class || name == flow_class);
+}
+
+void warn_of_unapplied_options(const ModelSettings& settings, const PipelineConfig& config,
+                               const std::string& source) {
+  const Json all = parse(settings.at("scheduler"), source);
+  const bool own_sampler = has_own_sampler(settings);
+  const SamplerOptions& options = config.sampler;
+  const Sampler sampler = options.sampler;
+  const SchedulerClass& kind = class_of(all);
+  if (!own_sampler && kind.sampler != sampler) {
+    const bool ddpm = std::string_view(kind.name).starts_with("DDPM");
+    warn(text("{}: {} gives way to the default sampler {}{}", source, kind.name, sampler,
+              ddpm ? text(", which needs fewer steps; its own way is ddpm with {} steps",
+                          config.schedule.num_train_timesteps)
+                   : ""));
+  }
+
+  UsualValues unapplied = foreign_options();
+  const NoiseSchedule schedule(config.schedule);
+  const NoiseLevel first =
+      spacing_of(options) == Spacing::leading ? NoiseLevel{} : schedule.levels().back();
+  if (!clips(options, schedule.objective(), first)) {
+    // With its own sampler, a model keeps this for the others.
+    if (!own_sampler) unapplied.emplace_back("clip_sample", false);
+    if (options.clip_sample) unapplied.emplace_back("clip_sample_range", 1);
+  }
+  if (is_discrete(sampler)) unapplied.emplace_back("use_karras_sigmas", false);
+  if (sampler != Sampler::ddim) unapplied.emplace_back("set_alpha_to_one", true);
+  if (sampler != Sampler::ddpm && options.large_variance)
+    unapplied.emplace_back("variance_type", "fixed_small");
+  std::string keys;
+  for (const auto& [key, usual] : unapplied) {
+    if (departs(all, key, usual)) keys += text(R"({}"{}")", keys.empty() ? "" : ", ", key);
+  }
+  if (!keys.empty())
+    warn(text("{}: the default sampler {} does not apply {}", source, sampler, keys));
 }
 
 std::string scheduler_json(const PipelineConfig& config) {
@@ -160,7 +231,7 @@ std::string scheduler_json(const PipelineConfig& config) {
   const SamplerOptions& sampler = config.sampler;
   const bool is_flow = schedule.objective == Objective::flow;
   Json json =
-      Json::object({{"_class_name", is_flow ? flow_class : class_names[0]},
+      Json::object({{"_class_name", is_flow ? flow_class : beta_class},
                     {"_diffusers_version", diffusers_version},
                     {"num_train_timesteps", schedule.num_train_timesteps},
                     {"clip_sample", sampler.clip_sample},
@@ -183,7 +254,7 @@ std::string scheduler_json(const PipelineConfig& config) {
 }
 
 std::string scheduler_class(const std::string& json) {
-  return class_names[choice<size_t>(parse(json, "scheduler"), "_class_name", class_names)];
+  return class_of(parse(json, "scheduler")).name;
 }
 
 }  // namespace tapegrad

@@ -70,15 +70,28 @@ double timestep_of(const std::vector<NoiseLevel>& all, double sigma) {
   return low.timestep + std::clamp(share, 0.0, 1.0);
 }
 
+/// The noisiest level that a sampler may visit, if it would start at `first`. Without clipping,
+/// nothing undoes an error that is magnified, so it starts where Karras et al. 2022 do.
+size_t last_usable(const NoiseSchedule& schedule, const SamplerOptions& sampler,
+                   const NoiseLevel& first) {
+  const auto& all = schedule.levels();
+  size_t last = all.size() - 1;
+  if (sampler.clip_sample || !magnifies_errors(schedule.objective(), first)) return last;
+  while (last > 0 && all[last].sigma() > 80) --last;
+  return last;
+}
+
 /// Karras et al. 2022.
 void respace_as_karras(std::vector<NoiseLevel>& levels, const NoiseSchedule& schedule,
-                       Sampler sampler) {
+                       const SamplerOptions& sampler) {
   require(schedule.objective() != Objective::flow,
           "denoise: Karras sigmas do not apply to a flow model");
   constexpr double rho = 7;
-  const bool is_dpm = sampler == Sampler::dpmpp_2m;
+  const bool is_dpm = sampler.sampler == Sampler::dpmpp_2m;
   const auto& all = schedule.levels();
-  const double high = std::pow(finite_sigma(is_dpm ? all.back() : levels.front()), 1 / rho);
+  const double high = std::pow(
+      finite_sigma(is_dpm ? all[last_usable(schedule, sampler, all.back())] : levels.front()),
+      1 / rho);
   const double low = std::pow(finite_sigma(is_dpm ? all.front() : levels.back()), 1 / rho);
   // A cosine schedule's sigmas are so far apart at its end that whole timesteps would collide.
   const bool rounds = is_dpm && schedule.options().beta_schedule != BetaSchedule::cosine;
@@ -104,10 +117,14 @@ std::vector<NoiseLevel> sampling_levels(const NoiseSchedule& schedule,
           sampler.steps);
   const bool discrete = is_discrete(sampler.sampler);
   std::vector<NoiseLevel> levels;
-  for (const double position : positions(std::ssize(all), sampler)) {
+  const std::vector<double> places = positions(std::ssize(all), sampler);
+  const auto last =
+      static_cast<double>(last_usable(schedule, sampler, level_at(schedule, places[0])));
+  for (double position : places) {
+    position = std::min(position, last);
     levels.push_back(discrete ? all[static_cast<size_t>(position)] : level_at(schedule, position));
   }
-  if (sampler.use_karras_sigmas && !discrete) respace_as_karras(levels, schedule, sampler.sampler);
+  if (sampler.use_karras_sigmas && !discrete) respace_as_karras(levels, schedule, sampler);
   const bool ends_clean = sampler.sampler != Sampler::ddim || sampler.set_alpha_to_one;
   levels.push_back(ends_clean ? NoiseLevel{} : all.front());
   return levels;

@@ -177,6 +177,9 @@ UNet2dConfig UNet2dConfig::from_json(std::string_view json_text, const std::stri
   accept_only(json, "class_embed_type", {Json()});
   // Only a learned time embedding uses it.
   json.get<std::optional<int64_t>>("num_train_timesteps", {});
+  // EMAModel notes how it averaged the weights.
+  json.ignore({"decay", "inv_gamma", "min_decay", "optimization_step", "power", "update_after_step",
+               "use_ema_warmup"});
   for (const auto& [key, value] : json.members()) {
     if (key.starts_with('_')) json.ignore({key});
   }

@@ -28,9 +28,11 @@ struct SamplerOptions {
   std::optional<Spacing> timestep_spacing = Spacing::trailing;
   /// Added to the timesteps of `leading`.
   int64_t steps_offset = 0;
-  /// Spaces the levels evenly in sigma^(1/7).
+  /// Whether euler, heun and dpmpp_2m space their levels evenly in sigma^(1/7).
   bool use_karras_sigmas = false;
-  /// Whether ddpm and ddim hold the predicted data within the range.
+  /// Whether ddpm and ddim hold the predicted data within the range. Where a noise model starts
+  /// from a sigma above 200, which magnifies its error as much, every sampler does. Without this,
+  /// such a model starts from a sigma of 80.
   bool clip_sample = false;
   double clip_sample_range = 1;
   /// Whether ddim ends on clean data, rather than on the first training level.
