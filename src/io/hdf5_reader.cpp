@@ -160,8 +160,9 @@ ArrayFile Hdf5Reader::contents() const {
     const Access access = file_->access(name);
     Shape shape;
     try {
-      require(access.check(H5Oexists_by_name(file_->id, name.c_str(), file_->links)) > 0,
-              "{}: is a link to nothing", access.subject());
+      require(H5Oexists_by_name(file_->id, name.c_str(), file_->links) > 0,
+              "{}: is a dangling or external link, and no other file is ever read",
+              access.subject());
       const Handle object = file_->object(access, name);
       if (H5Iget_type(object) != H5I_DATASET) continue;
       const Handle type = access.own(H5Dget_type(object));

@@ -126,14 +126,12 @@ NpyHeader read_npy_header(const ByteSource& source) {
 
 std::shared_ptr<const StoredArray> npy_numbers(const ByteSource& source, NpyHeader header) {
   const std::string_view code = header.code();
-  require(!code.starts_with('O'),
-          "{}: holds pickled Python objects, which are never read; save it as numbers or strings",
-          source.name);
   constexpr std::array known = {"f2", "f4", "f8", "i1", "i2", "i4",
                                 "i8", "u1", "u2", "u4", "u8", "b1"};
   require(std::ranges::count(known, code) > 0,
-          "{}: holds type '{}', but only floats, integers and booleans can be read", source.name,
-          escaped(header.type.substr(0, 20)));
+          "{}: holds type '{}'{}, but only floats, integers and booleans can be read", source.name,
+          escaped(header.type.substr(0, 20)),
+          code.starts_with('O') ? " (pickled Python objects)" : "");
   const Kind integer = code[0] == 'i' ? Kind::signed_integer : Kind::unsigned_integer;
   header.layout.element = {.kind = code[0] == 'f' ? Kind::floating : integer,
                            .bytes = code[1] - '0',

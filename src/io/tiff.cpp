@@ -56,9 +56,6 @@ class TiffFile {
     return TIFFGetField(*this, tag, &count, &start) != 0 ? std::string(start, count) : "";
   }
 
-  /// Whether there are more samples than the file accounts for.
-  bool has_undeclared_samples() const { return undeclared_samples_; }
-
  private:
   static std::string message(const char* format, va_list values) {
     std::array<char, 256> line{};
@@ -84,14 +81,12 @@ class TiffFile {
       self.lost_data_ = true;
       self.complaint_ = line;
     }
-    self.undeclared_samples_ |= mentions("Defining non-color channels as ExtraSamples");
     return 1;
   }
 
   const std::string& name_;
   std::string complaint_;
   bool lost_data_ = false;
-  bool undeclared_samples_ = false;
   // TIFFClose would close the descriptor too.
   std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_{nullptr, TIFFCleanup};
 };
@@ -170,15 +165,16 @@ class TiffReader {
   }
 
   void find_alpha() {
+    if (!is_plain()) return;
     uint16_t count = 0;
     const uint16_t* kinds = nullptr;
-    if (!is_plain() || TIFFGetField(tiff_, TIFFTAG_EXTRASAMPLES, &count, &kinds) == 0) return;
+    // OpenCV writes alpha without saying so.
+    const bool declared = TIFFGetField(tiff_, TIFFTAG_EXTRASAMPLES, &count, &kinds) != 0;
+    if (!declared && samples_ == colour_samples() + 1) alpha_ = samples_ - 1;
     for (int64_t i = 0; i < count && alpha_ == 0; ++i) {
-      // OpenCV writes alpha without saying so.
-      if (kinds[i] == EXTRASAMPLE_UNSPECIFIED && !(tiff_.has_undeclared_samples() && count == 1))
-        continue;
-      if (samples_ - count + i < colour_samples()) continue;
-      alpha_ = samples_ - count + i;
+      const int64_t number = samples_ - count + i;
+      if (kinds[i] == EXTRASAMPLE_UNSPECIFIED || number < colour_samples()) continue;
+      alpha_ = number;
       premultiplied_ = kinds[i] == EXTRASAMPLE_ASSOCALPHA;
     }
   }

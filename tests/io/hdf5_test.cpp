@@ -1,7 +1,9 @@
 #include "io/hdf5.h"
 
 #include <gtest/gtest.h>
+#include <lzf.h>
 
+#include <array>
 #include <numeric>
 
 #include "io/file.h"
@@ -99,6 +101,62 @@ TEST_F(Hdf5, DamageIsNeverLoaded) {
   EXPECT_EXIT(std::exit(0), testing::ExitedWithCode(0), "^$");
 }
 
+TEST_F(Hdf5, UnpacksLzf) {
+  const hsize_t length = 1000;
+  std::vector<float> values(length, 7);
+  values.back() = 9;
+  std::string packed(4000, '\0');
+  packed.resize(lzf_compress(values.data(), 4000, packed.data(), packed.size()));
+  const auto stored = [&](const std::string& chunk, size_t parameter_count) {
+    {
+      // Only an unknown filter can be named without a way to pack with it.
+      const hdf5::Access quietly;
+      H5Zunregister(32000);
+    }
+    foreign(length, [&](hid_t options, hid_t) {
+      const std::array<unsigned, 3> as_h5py = {4, 0x0105, 4000};
+      H5Pset_chunk(options, 1, &length);
+      H5Pset_filter(options, 32000, H5Z_FLAG_OPTIONAL, parameter_count, as_h5py.data());
+    });
+    {
+      const Handle file(H5Fopen(path.c_str(), H5F_ACC_RDWR, H5P_DEFAULT));
+      const hsize_t start = 0;
+      EXPECT_GE(H5Dwrite_chunk(Handle(H5Dopen2(file, "x", H5P_DEFAULT)), H5P_DEFAULT, 0, &start,
+                               chunk.size(), chunk.data()),
+                0);
+    }
+    const Array array = Hdf5Reader(path).read("x");
+    return std::vector(array.data<float>(), array.data<float>() + length);
+  };
+  EXPECT_EQ(stored(packed, 3), values);
+  EXPECT_EQ(stored(packed, 0), values);
+  EXPECT_ERROR(stored(packed.substr(0, packed.size() / 2), 3), "a.h5", "damaged");
+}
+
+TEST_F(Hdf5, WhatCannotBeReadDoesNotHideTheRest) {
+  const std::string other = other_file();
+  foreign(4, [&](hid_t options, hid_t) { H5Pset_external(options, other.c_str(), 0, 16); });
+  {
+    const Handle file(H5Fopen(path.c_str(), H5F_ACC_RDWR, H5P_DEFAULT));
+    H5Lcreate_external(other.c_str(), "x", file, "outside", H5P_DEFAULT, H5P_DEFAULT);
+    H5Lcreate_soft("/no/such/thing", file, "dangling", H5P_DEFAULT, H5P_DEFAULT);
+    const Handle record(H5Tcreate(H5T_COMPOUND, 4));
+    H5Tinsert(record, "field", 0, H5T_NATIVE_FLOAT);
+    for (const auto& [name, type] : {std::pair<const char*, hid_t>{"record", record},
+                                     {"reference", H5T_STD_REF_OBJ},
+                                     {"wanted", H5T_NATIVE_FLOAT}}) {
+      const Handle data(H5Dcreate2(file, name, type, Handle(H5Screate(H5S_SCALAR)), H5P_DEFAULT,
+                                   H5P_DEFAULT, H5P_DEFAULT));
+    }
+  }
+  const ArrayFile file = Hdf5Reader(path).contents();
+  EXPECT_EQ(file.arrays.size(), 1);
+  EXPECT_EQ(*file.arrays.at("wanted")->read().data<float>(), 0);
+  EXPECT_EQ(file.unreadable.size(), 3);
+  EXPECT_EQ(file.unreadable.at("x").shape, Shape{4});
+  EXPECT_ERROR(throw Error(file.unreadable.at("outside").reason), "outside", "external link");
+}
+
 TEST_F(Hdf5, RefusesExternalLinks) {
   const std::string other = other_file();
   {
@@ -126,9 +184,9 @@ TEST_F(Hdf5, RefusesDataThatLiesElsewhereOrNowhere) {
   const auto plug_in = [](hid_t options, hid_t) {
     const hsize_t chunk = 4;
     H5Pset_chunk(options, 1, &chunk);
-    H5Pset_filter(options, 32000, H5Z_FLAG_OPTIONAL, 0, nullptr);
+    H5Pset_filter(options, 32001, H5Z_FLAG_OPTIONAL, 0, nullptr);
   };
-  EXPECT_ERROR(foreign(4, plug_in).read("x"), "filter 32000");
+  EXPECT_ERROR(foreign(4, plug_in).read("x"), "filter 32001");
   EXPECT_ERROR(foreign(hsize_t{1} << 40U, [](hid_t, hid_t) {}).read("x"), "cannot hold");
 }
 

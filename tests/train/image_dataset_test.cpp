@@ -7,6 +7,7 @@
 
 #include "io/file.h"
 #include "io/hdf5.h"
+#include "io/raw_array.h"
 #include "support/errors.h"
 #include "support/scratch.h"
 #include "support/values.h"
@@ -144,6 +145,26 @@ TEST_F(ImageData, MixedImagesGetOneShapeWhetherKeptOrStreamed) {
   EXPECT_ERROR(ImageDataset(data, {.height = 8}), "0x8");
 }
 
+TEST_F(ImageData, SixteenBitsReachTheBatchAndLeaveEightBitsAsTheyAre) {
+  picture("a.png", rand({1, 9, 9}));
+  const ImageDatasetOptions small = {.height = 4, .width = 4};
+  const Tensor alone = everything(ImageDataset(data, small)).images[0];
+  // The tags of a TIFF's width, height, bits, black at zero, and the place and size of its strip.
+  std::string tiff = "II*\0\x0a\0\0\0"s + io::to_bytes(100, 2) + io::to_bytes(6, 2);
+  for (const auto& [tag, value] :
+       {std::pair{256, 1}, {257, 1}, {258, 16}, {262, 1}, {273, 8}, {279, 2}}) {
+    tiff += io::to_bytes(tag, 2) + io::to_bytes(3, 2) + io::to_bytes(1, 4) + io::to_bytes(value, 4);
+  }
+  scratch.write("data/b.tif", tiff + io::to_bytes(0, 4));
+  const ImageDataset kept(data, small);
+  for (const ImageDataset& images :
+       {kept, kept, ImageDataset(data, {.height = 4, .width = 4, .cache_bytes = 0})}) {
+    const Tensor items = everything(images).images;
+    EXPECT_TRUE(equal(items[0], alone));
+    EXPECT_VALUES(items[1], full({1, 4, 4}, (200.0 / 65535) - 1), 1e-6);
+  }
+}
+
 TEST_F(ImageData, TheFingerprintFollowsTheDataAndNotItsPlace) {
   picture("a.png");
   const std::string bytes = io::read_file(data + "/a.png");
@@ -195,6 +216,51 @@ TEST_F(ImageData, ArraysBringTheirLabels) {
   file.commit();
   const ImageDataset images(scratch / "a.h5", labelled);
   EXPECT_EQ(images.classes().at(images.label(0)), "elf");
+}
+
+TEST_F(ImageData, SplitsAmongArraysEachBringTheirOwnLabels) {
+  for (int i = 0; const Names& keys :
+                  {Names{"x_train", "y_train", "x_test", "y_test"},
+                   Names{"X_train", "Y_train", "X_val", "Y_val"},
+                   Names{"train/images", "train/labels", "validation/images", "validation/labels"},
+                   Names{"train_set_x", "train_set_y", "test_set_x", "test_set_y"},
+                   Names{"trainX", "trainY", "testX", "testY"},
+                   Names{"images", "labels", "test_images", "test_labels"}}) {
+    SCOPED_TRACE(keys[0]);
+    const std::string path = scratch / (std::to_string(++i) + ".h5");
+    save(path, {{keys[0], ones({1, 8, 8})},
+                {keys[1], tensor({1})},
+                {keys[2], zeros({1, 8, 8})},
+                {keys[3], tensor({2})}});
+    EXPECT_TRUE(has_held_out_images(path));
+    for (const bool held_out : {false, true}) {
+      const ImageDataset images(path, {.labels = {.enabled = true}, .held_out = held_out});
+      EXPECT_VALUES(everything(images).images, full({1, 1, 8, 8}, held_out ? -1 : 1));
+      EXPECT_EQ(images.classes(), Names{held_out ? "2" : "1"});
+    }
+  }
+  EXPECT_EQ(warnings.count(), 0);
+}
+
+TEST_F(ImageData, ASplitIsNeverTakenForAnother) {
+  const auto stack = [](int64_t count) { return rand({count, 8, 8}); };
+  const std::string path = scratch / "a.h5";
+  save(path, {{"train/a", stack(1)},
+              {"train/b", stack(2)},
+              {"val/b", stack(3)},
+              {"test/b", stack(4)},
+              {"empty", stack(0)},
+              {"labels", tensor({0, 1, 2})}});
+  EXPECT_ERROR(ImageDataset(path, {}), "ambiguous", "--key");
+  EXPECT_EQ(ImageDataset(path, {.array = {.key = "b"}}).size(), 2);
+  EXPECT_EQ(ImageDataset(path, {.held_out = true, .array = {.key = "b"}}).size(), 3);
+  EXPECT_ERROR(ImageDataset(path, {.labels = {.enabled = true}, .held_out = true}), "no labels");
+  EXPECT_EQ(ImageDataset(path, {.held_out = true, .array = {.key = "train/b"}}).size(), 2);
+  EXPECT_EQ(warnings.count("not held out"), 1);
+
+  save(scratch / "test.h5", {{"x_test", stack(2)}});
+  EXPECT_ERROR(ImageDataset(scratch / "test.h5"), "only ever validates", "--key");
+  EXPECT_EQ(ImageDataset(scratch / "test.h5", {.array = {.key = "x_test"}}).size(), 2);
 }
 
 TEST_F(ImageData, T10kOnlyEverValidates) {

@@ -5,8 +5,9 @@
 
 #include "tapegrad/autograd/tensor.h"
 
-// The extension picks the format: .h5 or .hdf5, .safetensors, or .npy. A file is replaced
-// atomically, so a failed or killed write keeps the old one. Loaded tensors are on the CPU.
+// The extension picks the format: .h5 or .hdf5, .safetensors, .npy, or for reading .npz. A file is
+// replaced atomically, so a failed or killed write keeps the old one. Loaded tensors are on the
+// CPU.
 
 namespace tapegrad {
 
@@ -22,6 +23,7 @@ void save(const std::string& path, const std::map<std::string, Tensor>& tensors,
 void save(const std::string& path, const Tensor& tensor);
 
 /// Booleans become uint8 and other integers int64. The array of an npy file is named "tensor".
+/// An entry of HDF5 or npz that cannot be read is left out, with a warning.
 std::map<std::string, Tensor> load(const std::string& path);
 /// The tensor of a file that holds exactly one.
 Tensor load_tensor(const std::string& path);
