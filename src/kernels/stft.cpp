@@ -1,6 +1,8 @@
 #include "tapegrad/kernels/stft.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 
 #include "kernels/checks.h"
 #include "kernels/slots/stft.h"
@@ -68,6 +70,7 @@ class Transform {
                 hop_, win_length_);
     Shape shape = spectrum.shape().slice(0, spectrum.dim() - 3);
     shape.push_back(length >= 0 ? length : n_ + (hop_ * (spectrum.size(-2) - 1)) - (2 * padding_));
+    require_invertible(spectrum.size(-2), shape[shape.size() - 1]);
     return shape;
   }
 
@@ -121,6 +124,32 @@ class Transform {
   const Check& check() const { return check_; }
 
  private:
+  /// The squared windows of the two frames around a position, which counts the padding.
+  double overlap_at(int64_t position, int64_t frames) const {
+    const int64_t start = (n_ - win_length_) / 2;
+    const int64_t before = std::clamp<int64_t>((position - (n_ / 2)) / hop_, 0, frames - 1);
+    double sum = 0;
+    for (int64_t frame = before; frame < std::min(before + 2, frames); ++frame) {
+      const int64_t j = std::clamp<int64_t>(position - (frame * hop_) - start, 0, win_length_);
+      sum += std::pow(
+          std::sin(std::numbers::pi * static_cast<double>(j) / static_cast<double>(win_length_)),
+          4);
+    }
+    return sum;
+  }
+
+  /// The overlap is least at the ends and midway between two frames. The limit is PyTorch's.
+  void require_invertible(int64_t frames, int64_t length) const {
+    const int64_t end = padding_ + std::min(length, n_ + (hop_ * (frames - 1)) - padding_);
+    const int64_t midway = ((n_ - win_length_) / 2) + ((win_length_ + hop_) / 2);
+    for (const int64_t position : {padding_, midway, end - 1}) {
+      if (position < padding_ || position >= end) continue;
+      check_.that(overlap_at(position, frames) >= 1e-11,
+                  "the windows are all but 0 at sample {}, so it cannot be recovered; use {}",
+                  position - padding_, padding_ == 0 ? "center = true" : "a smaller hop or length");
+    }
+  }
+
   int64_t bins() const { return (n_ / 2) + 1; }
   Array empty(const Shape& shape) const {
     return Array::empty(shape, window_.dtype(), window_.device());

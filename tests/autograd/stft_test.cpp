@@ -62,6 +62,14 @@ TEST(Stft, HasRightGradientsForOddSizesZeroPaddingAndStrides) {
   }
 }
 
+TEST(Stft, HasNoInverseWhereTheWindowsHideASample) {
+  const StftOptions uncentred = {.n_fft = 16, .center = false};
+  EXPECT_ERROR(istft(stft(ones({64}), uncentred), uncentred), "istft", "sample 0", "center");
+  EXPECT_ERROR(istft(ones({9, 3, 2}), {.n_fft = 16, .hop = 2, .win_length = 8}, 12), "sample 11");
+  EXPECT_ERROR(istft(ones({2049, 3, 2}), {.n_fft = 4096, .hop = 4095}), "istft", "smaller hop");
+  EXPECT_EQ(istft(ones({9, 3, 2}), {.n_fft = 16}, 20)[-1].item(), 0);
+}
+
 TEST(Stft, RefusesBadArguments) {
   const Tensor x = ones({1, 64});
   EXPECT_ERROR(stft(Tensor()), "stft");

@@ -14,7 +14,8 @@ Tensor stft(const Tensor& x, const StftOptions& options = {});
 /// (..., samples) to (..., n_fft / 2 + 1, frames). The gradient is 0 where the magnitude is 0.
 Tensor stft_magnitude(const Tensor& x, const StftOptions& options = {});
 
-/// The inverse of stft. Samples of `length` that no frame covers are 0.
+/// The inverse of stft. Samples of `length` that no frame covers are 0. It is an error if the
+/// windows hide a sample, as they do the first one without `center`.
 Tensor istft(const Tensor& spectrum, const StftOptions& options = {},
              std::optional<int64_t> length = {});
 
