@@ -36,11 +36,28 @@ bool may_depend(const Variable& result, const Recording& outer, const Tensor& in
 BackwardPass::BackwardPass(Recording& tape, const Tensor& y, const std::vector<Tensor>& inputs,
                            Goal goal)
     : tape_(tape), goal_(goal), start_(tape.find(y)), marks_(tape.nodes.size()) {
-  require(y.defined() && y.variable()->tape == tape.id,
+  if (const Gap gap = gap_of(y); gap.is_open() && find_tape(y.variable()->tape) == nullptr) {
+    fail("backward: this tape did not record the value, which comes from {}",
+         Gap::explain(gap.cause));
+  }
+  require(y.array() && y.variable()->tape == tape.id,
           "backward: this tape did not record the value; compute it while the tape is the "
           "innermost one, outside NoGrad, from a tensor with requires_grad_()");
+  mark_gaps(inputs);
   mark_targets(inputs);
   plan();
+}
+
+void BackwardPass::mark_gaps(const std::vector<Tensor>& inputs) {
+  for (const auto& gap : tape_.gaps) {
+    const size_t node = gap.first;
+    marks_[node].gap = gap.second;
+    // What lies behind a gap is unknown, except that it cannot have been recorded later.
+    const auto is_later = [&](const Tensor& input) {
+      return input.defined() && input.variable()->tape == tape_.id && input.variable()->node > node;
+    };
+    marks_[node].leads_to_target = inputs.empty() || !std::ranges::all_of(inputs, is_later);
+  }
 }
 
 void BackwardPass::mark_targets(const std::vector<Tensor>& inputs) {
@@ -75,6 +92,9 @@ void BackwardPass::plan() {
     bool needed = false;
     for (const size_t node : tape_.inputs(record)) {
       if (node == no_node || !marks_[node].leads_to_target) continue;
+      if (const Gap::Cause gap = marks_[node].gap; gap != Gap::Cause::none) {
+        fail("backward: {} used a value that comes from {}", record.op, Gap::explain(gap));
+      }
       require(!tape_.nodes[node].source || marks_[node].is_target,
               "backward: {} used a result of an outer tape, which this tape cannot pass a gradient "
               "through; detach() that value, or compute it on this tape",
@@ -123,8 +143,19 @@ void BackwardPass::run(const Tensor& gradient, bool retain) {
   }
 }
 
+void BackwardPass::lock_leaves() {
+  for (const size_t node : inputs_) {
+    if (node == no_node || !is_leaf_total(node)) continue;
+    locks_.emplace_back(tape_.nodes[node].source->grad_mutex, std::defer_lock);
+  }
+  // All threads take them in one order, so that no two wait for each other.
+  std::ranges::sort(locks_, {}, [](const auto& lock) { return lock.mutex(); });
+  for (auto& lock : locks_) lock.lock();
+}
+
 void BackwardPass::run_record(Record& record) {
   inputs_ = tape_.inputs(record);
+  lock_leaves();
   contributions_.resize(std::max(contributions_.size(), inputs_.size()));
   if (const auto* backward = std::get_if<Backward>(&record.backward)) {
     (*backward)(take_incoming(record.first_result), *this);
@@ -141,6 +172,7 @@ void BackwardPass::run_record(Record& record) {
     if (passed) deposit(inputs_[i], std::exchange(passed, {}));
   }
   if (detecting_nan()) look_for_nan();
+  locks_.clear();
 }
 
 void BackwardPass::look_for_nan() {

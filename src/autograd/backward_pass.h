@@ -25,10 +25,14 @@ class BackwardPass final : private Gradients {
     bool is_target = false;
     bool leads_to_target = false;
     bool reached = false;
+    Gap::Cause gap = Gap::Cause::none;
   };
 
   void mark_targets(const std::vector<Tensor>& inputs);
+  void mark_gaps(const std::vector<Tensor>& inputs);
   void plan();
+  /// Keeps other threads from the gradients of the leaves among the running closure's inputs.
+  void lock_leaves();
   void run_record(Record& record);
   void look_for_nan();
   Array take_incoming(size_t node);
@@ -59,6 +63,7 @@ class BackwardPass final : private Gradients {
   };
   std::span<const size_t> inputs_;
   std::vector<Contribution> contributions_;
+  std::vector<std::unique_lock<std::recursive_mutex>> locks_;
 };
 
 }  // namespace tapegrad

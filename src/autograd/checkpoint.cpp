@@ -18,10 +18,17 @@ thread_local Segment* current = nullptr;
 Tensor Segment::run() {
   const ScopedValue running(current, this);
   depth_ = living_tapes().size();
-  return replay_.run(function_);
+  Tensor result;
+  HostReads reads([&] { result = replay_.run(function_); }, /*of_leaves=*/false);
+  if (host_reads_ && !host_reads_->cover(reads)) replay_.diverged();
+  if (!host_reads_) host_reads_ = std::move(reads);
+  return result;
 }
 
 void Segment::rerun() {
+  require(host_reads_ && host_reads_->are_current(),
+          "checkpoint: a module that the function calls has changed its mode since it ran; call "
+          "train() or eval() after the backward");
   saved_.clear();
   const Tape scratch;  // Ops decide what to save by whether they are recorded.
   run();

@@ -6,6 +6,7 @@
 
 #include "autograd/capture.h"
 #include "autograd/diagnostics.h"
+#include "autograd/host_reads.h"
 #include "autograd/recording.h"
 #include "core/check.h"
 #include "tapegrad/kernels/copy.h"
@@ -53,7 +54,7 @@ class Graph::State {
 
   Tensors call(const Tensors& inputs) {
     if (!is_on_gpu(inputs) || is_observed(inputs)) return function_(inputs);
-    if (capture_ && !capture_->is_current()) abandon();
+    if (capture_ && !is_current()) abandon();
     if (wasted_ == patience) return function_(inputs);
     if (thread_ != std::this_thread::get_id() || !std::ranges::equal(inputs, inputs_, is_alike)) {
       // The first run makes what later ones only update, such as an optimiser's moments.
@@ -83,6 +84,12 @@ class Graph::State {
   /// How many captures in a row may go stale unused before no more are made.
   static constexpr int patience = 3;
 
+  /// Numbers that differed between the last two runs would differ in the next.
+  bool is_current() const {
+    return capture_->is_current() && last_reads_->are_current() &&
+           last_reads_->cover(*reads_before_) && reads_before_->cover(*last_reads_);
+  }
+
   Tensors call_on_copies(const Tensors& inputs) {
     std::vector<uint64_t> versions;
     for (size_t i = 0; i < inputs.size(); ++i) {
@@ -101,7 +108,8 @@ class Graph::State {
     const auto run = [&] {
       Tensors handles = inputs_;
       for (Tensor& x : handles) x = x.detach();
-      results_ = function_(handles);
+      HostReads reads([&] { results_ = function_(handles); }, /*of_leaves=*/true);
+      reads_before_ = std::exchange(last_reads_, std::move(reads));
     };
     if (capture_) {
       capture_->replay();
@@ -122,8 +130,10 @@ class Graph::State {
     reset();
     if (++wasted_ == patience) {
       warn(
-          "Graph: a tensor that the function uses is replaced between calls, so it runs without a "
-          "graph; write such tensors in place, and call zero_grad inside the function");
+          "Graph: a tensor, a number or a mode that the function uses is replaced between calls, "
+          "so "
+          "it runs without a graph; write such tensors in place, pass numbers as tensors, and call "
+          "zero_grad inside the function");
     }
   }
 
@@ -136,6 +146,8 @@ class Graph::State {
   Tensors results_;
   std::optional<std::vector<Lifetime>> rehearsed_;
   std::optional<Capture> capture_;
+  std::optional<HostReads> last_reads_;
+  std::optional<HostReads> reads_before_;
   int wasted_ = 0;
   int64_t replays_ = 0;
 };
@@ -151,7 +163,7 @@ Graph& Graph::operator=(Graph&& other) noexcept = default;
 Graph::~Graph() = default;
 
 Graph::State& Graph::state() const {
-  require(state_, "Graph: this one has been moved from");
+  require(state_, "Graph: this graph was moved away");
   return *state_;
 }
 

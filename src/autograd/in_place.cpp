@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "autograd/host_reads.h"
 #include "autograd/ops/elementwise.h"
 #include "autograd/recording.h"
 #include "kernels/checks.h"
@@ -12,11 +13,13 @@ namespace {
 
 using kernels::Check;
 
+bool is_or_views_a_result(const Tensor& x) { return is_recorded(x) || is_living(base_of(x)->tape); }
+
 /// Refuses a write that would make a gradient wrong, or whose outcome would depend on its order.
 const Array& target(const char* op, const Tensor& x) {
   const Check check(op);
   check.present("the target", x.array());
-  check.that(!is_recorded(x),
+  check.that(!is_or_views_a_result(x),
              "an in-place write is never recorded, and the target is the result of a recorded op; "
              "compute a new tensor instead");
   for (int dim = 0; dim < x.dim(); ++dim) {
@@ -37,14 +40,22 @@ const Array& source(const char* op, const Tensor& from, const Array& to) {
   return from.array();
 }
 
-Tensor written(const Tensor& x) {
+Tensor written(const Tensor& x, const Tensor& from = {}) {
   x.variable()->array.mark_written();
+  if (!from.defined() || !is_floating(x.dtype()) || is_paused()) return x;
+  Gap gap = from.requires_grad() ? new_gap(Gap::Cause::write) : gap_of(from);
+  if (gap.cause == Gap::Cause::none) return x;
+  if (gap.cause != Gap::Cause::gradient) gap.cause = Gap::Cause::write;
+  // A leaf that takes a step along a gradient starts afresh from there.
+  Variable& base = *base_of(x);
+  if (gap.cause == Gap::Cause::write || !base.is_leaf) base.gap = wider(base.gap, gap);
   return x;
 }
 
 /// x = f(x, other). Integers are computed in float64, as in the ops.
 Tensor update(const Tensor& x, const kernels::Elementwise& f, const Tensor& other = {}) {
   const Check check(f.name);
+  HostReads::note({f.p, f.q});
   const Array& a = target(f.name, x);
   Array b = f.is_binary() ? source(f.name, other, a) : Array();
   check.typed("the source", b, a.dtype(), a);
@@ -56,7 +67,7 @@ Tensor update(const Tensor& x, const kernels::Elementwise& f, const Tensor& othe
                "the result may be a fraction, which a tensor of {} cannot hold", a.dtype());
     kernels::copy(kernels::elementwise(f, kernels::to(a, float64), kernels::to(b, float64)), a);
   }
-  return written(x);
+  return written(x, other);
 }
 
 }  // namespace
@@ -68,7 +79,7 @@ void* Tensor::host_data(Dtype dtype, bool writable) const {
              "needs a contiguous tensor on the CPU; use to(cpu).contiguous(), or to_vector()");
   check.that(x.dtype() == dtype, "the elements are {}, but were asked for as {}", x.dtype(), dtype);
   if (writable) {
-    check.that(!is_recorded(*this),
+    check.that(!is_or_views_a_result(*this),
                "the result of a recorded op is read-only; use span<const T>()");
     written(*this);
   }
@@ -78,10 +89,11 @@ void* Tensor::host_data(Dtype dtype, bool writable) const {
 Tensor Tensor::copy_(const Tensor& source) const {
   const Array& x = target("copy_", *this);
   kernels::copy(kernels::to(tapegrad::source("copy_", source, x), x.device()), x);
-  return written(*this);
+  return written(*this, source);
 }
 
 Tensor Tensor::fill_(double value) const {
+  HostReads::note({value});
   kernels::fill(target("fill_", *this), value);
   return written(*this);
 }
@@ -122,11 +134,13 @@ Tensor Tensor::clamp_(std::optional<double> min, std::optional<double> max) cons
 }
 
 Tensor Tensor::normal_(double mean, double deviation, Random& random) const {
+  HostReads::note({mean, deviation});
   kernels::fill_normal(target("normal_", *this), next_draw(random), mean, deviation);
   return written(*this);
 }
 
 Tensor Tensor::uniform_(double low, double high, Random& random) const {
+  HostReads::note({low, high});
   kernels::fill_uniform(target("uniform_", *this), next_draw(random), low, high);
   return written(*this);
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "autograd/diagnostics.h"
+#include "autograd/host_reads.h"
 #include "autograd/recording.h"
 #include "autograd/segment.h"
 #include "core/check.h"
@@ -11,23 +12,60 @@
 namespace tapegrad {
 namespace {
 
+size_t gap_node(Recording& tape, const Tensor& x, Gap::Cause cause) {
+  tape.nodes.push_back({.layout = x.array().layout()});
+  return tape.gaps.emplace_back(tape.nodes.size() - 1, cause).first;
+}
+
 size_t input_node(Recording& tape, const Tensor& x) {
-  if (!x.requires_grad()) return no_node;
-  if (const size_t known = tape.find(x); known != no_node) return known;
-  tape.sources.emplace(x.variable().get(), tape.nodes.size());
-  tape.nodes.push_back({.layout = x.array().layout(), .source = x.variable()});
-  return tape.nodes.size() - 1;
+  if (!x.defined()) return no_node;
+  const Variable& input = *x.variable();
+  if (input.tape == tape.id) return input.node;
+  if (input.tape == 0 || find_tape(input.tape) == nullptr) {
+    if (is_recorded(x)) return gap_node(tape, x, Gap::Cause::other_tape);
+    if (const Gap gap = gap_of(x); gap.is_open()) return gap_node(tape, x, gap.cause);
+    if (!input.is_leaf) return no_node;
+  }
+  const auto [source, is_new] = tape.sources.try_emplace(&input, tape.nodes.size());
+  if (is_new) tape.nodes.push_back({.layout = x.array().layout(), .source = x.variable()});
+  return source->second;
+}
+
+Gap inherited_gap(Inputs inputs) {
+  Gap widest;
+  for (const Tensor& input : inputs) widest = wider(widest, gap_of(input));
+  return widest.cause == Gap::Cause::none || is_paused() ? Gap() : widest;
+}
+
+/// A result is a view of an input, or else holds its storage alone.
+void note_base(const Tensor& result, Inputs inputs) {
+  Variable& self = *result.variable();
+  self.is_borrowed = false;
+  for (const Tensor& input : inputs) {
+    if (input.array().storage() == self.array.storage()) self.base = base_of(input);
+  }
 }
 
 template <class Closure>
 void add_record(std::string_view op, std::span<const Tensor> results, Inputs inputs,
                 Closure backward) {
-  for (const Tensor& result : results) require(result.defined(), "{}: a result is absent", op);
+  for (const Tensor& result : results) {
+    require(result.defined(), "{}: a result is absent", op);
+    note_base(result, inputs);
+  }
   if (detecting_nan()) require_no_nan(op, results, inputs);
   charge_op(op);
   Segment::note_inputs(inputs);
-  Recording* tape = active_tape();
-  if (tape == nullptr || std::ranges::none_of(inputs, &Tensor::requires_grad)) return;
+  HostReads::note_leaves(inputs);
+  const bool is_wanted = std::ranges::any_of(inputs, &Tensor::requires_grad);
+  Recording* tape = is_wanted ? active_tape() : nullptr;
+  if (tape == nullptr) {
+    const Gap gap = is_wanted ? new_gap(Gap::Cause::other_thread) : inherited_gap(inputs);
+    for (const Tensor& result : results) {
+      if (is_floating(result.dtype())) result.variable()->gap = gap;
+    }
+    return;
+  }
   if (std::ranges::none_of(results, is_floating, &Tensor::dtype)) return;
 
   Record entry{
@@ -39,6 +77,7 @@ void add_record(std::string_view op, std::span<const Tensor> results, Inputs inp
     if (is_floating(result.dtype())) {
       result.variable()->tape = tape->id;
       result.variable()->node = tape->nodes.size();
+      result.variable()->gap = tape->gap(Gap::Cause::other_tape);
     }
     tape->nodes.push_back({.layout = result.array().layout()});
   }

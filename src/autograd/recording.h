@@ -1,28 +1,47 @@
 #pragma once
 
 #include <deque>
+#include <mutex>
 #include <string>
 #include <unordered_map>
 #include <variant>
 #include <vector>
 
+#include "autograd/gap.h"
 #include "tapegrad/autograd/record.h"
 
 namespace tapegrad {
 
 /// What the copies of a Tensor share. A result names its tape by number, and so holds no graph.
 struct Variable {
+  explicit Variable(Array&& values)
+      : array(std::move(values)), is_borrowed(array.storage().use_count() > 1) {}
+
   Array array;
   bool is_leaf = false;
   uint64_t tape = 0;
   size_t node = 0;
-  Array grad = {};
-  std::string name = {};
+  Gap gap;
+  /// For a view, the tensor that is no view itself.
+  std::shared_ptr<Variable> base;
+  /// For the result of detach(), the tensor that first held the storage, and so is still shared.
+  std::shared_ptr<Variable> lender;
+  /// Whether the storage had another holder when this was made, as that of a gradient has.
+  bool is_borrowed;
+  Array grad;
+  /// Guards `grad`, into which the tapes of several threads may add.
+  std::recursive_mutex grad_mutex;
+  std::string name;
   /// Lets checkpoint() tell what its rerun has made from what it finds outside.
   bool made_in_rerun = is_rerun();
   /// Whether an optimiser has taken it.
   bool is_optimized = false;
 };
+
+/// What x is a view of, or else x.
+inline const std::shared_ptr<Variable>& base_of(const Tensor& x) {
+  return x.variable()->base ? x.variable()->base : x.variable();
+}
 
 inline constexpr size_t no_node = SIZE_MAX;
 
@@ -44,14 +63,21 @@ struct Record {
   bool freed = false;
 };
 
+struct ThreadTapes;
+
 /// The contents of a Tape.
 struct Recording {
   uint64_t id = 0;
+  /// The oldest tape that would want this one's ops. NoGrad hides them from those before it.
+  uint64_t first_witness = 1;
   int pauses = 0;
+  std::shared_ptr<ThreadTapes> thread = {};
   std::deque<Node> nodes = {};
   std::deque<Record> records = {};
   std::vector<size_t> edges = {};
   std::unordered_map<const Variable*, size_t> sources = {};
+  /// The nodes that no gradient can pass, and why.
+  std::vector<std::pair<size_t, Gap::Cause>> gaps = {};
 
   std::span<const size_t> inputs(const Record& record) const {
     return std::span(edges).subspan(record.first_edge, record.input_count);
@@ -59,20 +85,29 @@ struct Recording {
 
   /// The node of x, or no_node if this tape has not met it.
   size_t find(const Tensor& x) const;
+  /// The gap behind a value that this tape gives now.
+  Gap gap(Gap::Cause cause) const;
 };
 
 /// This thread's living tapes, the innermost last.
-std::vector<Recording*>& living_tapes();
+const std::vector<Recording*>& living_tapes();
 
-/// The living tape with this number, or null.
+/// This thread's living tape with this number, or null.
 Recording* find_tape(uint64_t id);
 
 /// The tape that would record an op now, or null.
 Recording* active_tape();
 
+/// Whether a NoGrad is in force on this thread, with or without a tape.
+bool is_paused();
+
+/// The number of the tape that any thread started last.
+uint64_t newest_tape();
+
+/// Whether the tape with this number lives, on any thread.
+bool is_living(uint64_t id);
+
 /// Whether x is the result of an op on a living tape.
-inline bool is_recorded(const Tensor& x) {
-  return x.defined() && find_tape(x.variable()->tape) != nullptr;
-}
+inline bool is_recorded(const Tensor& x) { return x.defined() && is_living(x.variable()->tape); }
 
 }  // namespace tapegrad

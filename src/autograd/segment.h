@@ -3,9 +3,11 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
+#include "autograd/host_reads.h"
 #include "autograd/replay.h"
 
 namespace tapegrad {
@@ -33,6 +35,7 @@ class Segment : public std::enable_shared_from_this<Segment> {
 
   std::function<Tensor()> function_;
   Replay replay_{"checkpoint"};
+  std::optional<HostReads> host_reads_;
   /// How many tapes lived when this run began. One that the function starts saves as usual.
   size_t depth_ = 0;
   std::vector<Shape> shapes_;

@@ -9,10 +9,36 @@
 
 namespace tapegrad {
 
-std::vector<Recording*>& living_tapes() {
-  thread_local std::vector<Recording*> tapes;
+struct ThreadTapes {
+  std::vector<Recording*> living;
+  /// The NoGrads that found no tape to pause.
+  int pauses = 0;
+};
+
+namespace {
+
+/// Its tapes share it, since they may be destroyed after the thread has ended.
+const std::shared_ptr<ThreadTapes>& this_thread() {
+  thread_local const auto tapes = std::make_shared<ThreadTapes>();
   return tapes;
 }
+
+struct AllTapes {
+  std::mutex mutex;
+  std::vector<uint64_t> living;
+  std::atomic<uint64_t> newest = 0;
+};
+
+constinit AllTapes all_tapes;
+
+void require_own_thread(const char* op, const Recording& tape) {
+  require(tape.thread == this_thread(),
+          "{}: the tape belongs to another thread; give each thread a Tape of its own", op);
+}
+
+}  // namespace
+
+const std::vector<Recording*>& living_tapes() { return this_thread()->living; }
 
 Recording* find_tape(uint64_t id) {
   for (Recording* tape : living_tapes()) {
@@ -26,23 +52,48 @@ Recording* active_tape() {
   return tapes.empty() || tapes.back()->pauses > 0 ? nullptr : tapes.back();
 }
 
+bool is_paused() {
+  const ThreadTapes& tapes = *this_thread();
+  return (tapes.living.empty() ? tapes.pauses : tapes.living.back()->pauses) > 0;
+}
+
+uint64_t newest_tape() { return all_tapes.newest; }
+
+bool is_living(uint64_t id) {
+  if (id == 0) return false;
+  if (find_tape(id) != nullptr) return true;
+  const std::scoped_lock lock(all_tapes.mutex);
+  return std::ranges::count(all_tapes.living, id) > 0;
+}
+
 size_t Recording::find(const Tensor& x) const {
   if (x.defined() && x.variable()->tape == id) return x.variable()->node;
   const auto found = sources.find(x.variable().get());
   return found == sources.end() ? no_node : found->second;
 }
 
+Gap Recording::gap(Gap::Cause cause) const { return {cause, first_witness, newest_tape()}; }
+
 Tape::Tape() : recording_(std::make_unique<Recording>()) {
-  static std::atomic<uint64_t> count = 0;
-  recording_->id = ++count;
-  living_tapes().push_back(recording_.get());
+  Recording& self = *recording_;
+  self.id = ++all_tapes.newest;
+  self.first_witness = is_paused() ? self.id : new_gap(Gap::Cause::other_tape).first_tape;
+  self.thread = this_thread();
+  self.thread->living.push_back(&self);
+  const std::scoped_lock lock(all_tapes.mutex);
+  all_tapes.living.push_back(self.id);
 }
 
-Tape::~Tape() { std::erase(living_tapes(), recording_.get()); }
+Tape::~Tape() {
+  std::erase(recording_->thread->living, recording_.get());
+  const std::scoped_lock lock(all_tapes.mutex);
+  std::erase(all_tapes.living, recording_->id);
+}
 
 int64_t Tape::size() const { return std::ssize(recording_->records); }
 
 void Tape::backward(const Tensor& loss, const BackwardOptions& options) {
+  require_own_thread("backward", *recording_);
   require(options.inputs.empty() || std::ranges::any_of(options.inputs, &Tensor::requires_grad),
           "backward: none of the {} inputs needs a gradient; call requires_grad_() on them",
           options.inputs.size());
@@ -56,6 +107,7 @@ void Tape::backward(const Tensor& loss, const BackwardOptions& options) {
 
 std::vector<Tensor> Tape::grad(const Tensor& y, const std::vector<Tensor>& inputs,
                                const GradOptions& options) {
+  require_own_thread("grad", *recording_);
   require(!inputs.empty(), "grad: no inputs were given");
   for (const Tensor& input : inputs) {
     require(input.requires_grad(),
@@ -66,17 +118,21 @@ std::vector<Tensor> Tape::grad(const Tensor& y, const std::vector<Tensor>& input
   pass.run(options.gradient, options.retain);
   std::vector<Tensor> gradients;
   gradients.reserve(inputs.size());
-  for (const Tensor& input : inputs) gradients.emplace_back(pass.collected(input));
+  for (const Tensor& input : inputs) {
+    gradients.emplace_back(pass.collected(input)).variable()->gap =
+        recording_->gap(Gap::Cause::gradient);
+  }
   return gradients;
 }
 
 NoGrad::NoGrad() {
-  if (living_tapes().empty()) return;
-  tape_ = living_tapes().back()->id;
-  ++living_tapes().back()->pauses;
+  ThreadTapes& tapes = *this_thread();
+  if (!tapes.living.empty()) tape_ = tapes.living.back()->id;
+  ++(tapes.living.empty() ? tapes.pauses : tapes.living.back()->pauses);
 }
 
 NoGrad::~NoGrad() {
+  if (tape_ == 0) --this_thread()->pauses;
   if (Recording* tape = find_tape(tape_)) --tape->pauses;
 }
 

@@ -9,17 +9,20 @@
 namespace tapegrad {
 
 Tensor::Tensor(Array array) {
-  if (array) variable_ = std::make_shared<Variable>(Variable{.array = std::move(array)});
+  if (array) variable_ = std::make_shared<Variable>(std::move(array));
 }
 
 Variable& Tensor::state(const char* op) const {
+  require(!was_moved_, "{}: the tensor was moved away; use the one that it was moved to", op);
   require(variable_, "{}: the tensor is undefined", op);
   return *variable_;
 }
 
 const Array& Tensor::array() const {
+  if (variable_) return variable_->array;
+  require(!was_moved_, "Tensor: this tensor was moved away; use the one that it was moved to");
   static const Array absent;
-  return variable_ ? variable_->array : absent;
+  return absent;
 }
 
 Tensor Tensor::requires_grad_(bool required) const {
@@ -29,6 +32,7 @@ Tensor Tensor::requires_grad_(bool required) const {
           "Tape::grad to get its gradient");
   require(!required || is_floating(dtype()), "requires_grad_: needs floats, but the tensor is {}",
           dtype());
+  if (required && !self.is_leaf) self.gap = {};
   self.is_leaf = required;
   return *this;
 }
@@ -40,7 +44,12 @@ bool Tensor::requires_grad() const {
 Tensor Tensor::grad() const {
   require(!is_recorded(*this),
           "grad: only leaves keep a gradient; use Tape::grad for the result of an op");
-  return Tensor(state("grad").grad);
+  Variable& self = state("grad");
+  const std::scoped_lock lock(self.grad_mutex);
+  Tensor gradient(self.grad);
+  if (self.grad && active_tape() != nullptr)
+    gradient.variable_->gap = new_gap(Gap::Cause::gradient);
+  return gradient;
 }
 
 void Tensor::set_grad(const Tensor& gradient) const {
@@ -50,10 +59,23 @@ void Tensor::set_grad(const Tensor& gradient) const {
   check.gradient("the gradient", gradient.array(), self.array);
   Array copy = Array::empty_like(self.array);
   kernels::copy(gradient.array(), copy);
+  const std::scoped_lock lock(self.grad_mutex);
   self.grad = std::move(copy);
 }
 
-void Tensor::zero_grad() const { state("zero_grad").grad = {}; }
+void Tensor::zero_grad() const {
+  Variable& self = state("zero_grad");
+  const std::scoped_lock lock(self.grad_mutex);
+  self.grad = {};
+}
+
+Tensor Tensor::detach() const {
+  Tensor value(array());
+  if (!defined()) return value;
+  const std::shared_ptr<Variable>& base = base_of(*this);
+  value.variable_->lender = base->lender ? base->lender : base;
+  return value;
+}
 
 const std::string& Tensor::name() const { return state("name").name; }
 void Tensor::set_name(std::string name) const { state("set_name").name = std::move(name); }
@@ -66,6 +88,8 @@ void Tensor::set_array(Array array) const {
   }
   self.array = std::move(array);
   self.grad = {};
+  self.base = self.lender = nullptr;
+  self.is_borrowed = true;
 }
 
 }  // namespace tapegrad

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "autograd/host_reads.h"
 #include "kernels/shapes.h"
 #include "tapegrad/autograd/record.h"
 #include "tapegrad/kernels/copy.h"
@@ -33,6 +34,7 @@ Tensor record_reshape(const char* op, const Tensor& x, Array y) {
 }
 
 Tensor record_slice(const char* op, const Tensor& x, Array y, const kernels::Slice& range) {
+  HostReads::note({static_cast<double>(range.start)});
   return record(op, std::move(y), {x}, [range](const Array& dy, Gradients& dx) {
     const Gradient out = dx[0];
     kernels::slice_backward(dy.dim() < out.array.dim() ? dy.unsqueeze(range.dim) : dy, range, out);
@@ -156,7 +158,7 @@ Tensor Tensor::select(int dim, int64_t index) const {
                       {.dim = dim, .start = index, .stop = index + 1});
 }
 
-std::vector<Tensor> Tensor::chunk(int64_t chunks, int dim) const {
+Pieces Tensor::chunk(int64_t chunks, int dim) const {
   const Check check("chunk");
   const int64_t total = size(check.dim(dim, values("chunk", *this)));
   check.that(chunks > 0, "the number of chunks must be positive, but is {}", chunks);
@@ -164,14 +166,14 @@ std::vector<Tensor> Tensor::chunk(int64_t chunks, int dim) const {
                       piece_sizes(total, 1 + (std::max<int64_t>(total - 1, 0) / chunks)), dim);
 }
 
-std::vector<Tensor> Tensor::split(int64_t size, int dim) const {
+Pieces Tensor::split(int64_t size, int dim) const {
   const Check check("split");
   const int64_t total = this->size(check.dim(dim, values("split", *this)));
   check.that(size > 0, "the size must be positive, but is {}", size);
   return record_split("split", *this, piece_sizes(total, size), dim);
 }
 
-std::vector<Tensor> Tensor::split(const std::vector<int64_t>& sizes, int dim) const {
+Pieces Tensor::split(const std::vector<int64_t>& sizes, int dim) const {
   const Check check("split");
   int64_t left = size(check.dim(dim, values("split", *this)));
   for (const int64_t piece : sizes) left = piece >= 0 && piece <= left ? left - piece : -1;

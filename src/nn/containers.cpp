@@ -9,6 +9,11 @@ Lambda::Lambda(Function function) : function_(std::move(function)) {
   remember<Lambda>(function_);
 }
 
+Tensor Lambda::forward(const Tensor& x) const {
+  require_not_moved();
+  return function_(x);
+}
+
 Layer& Sequential::operator[](size_t index) const {
   auto* layer = dynamic_cast<Layer*>(&child(index));
   require(layer, "Sequential: entry {} is not a Layer", index);

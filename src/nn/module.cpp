@@ -1,5 +1,6 @@
 #include "tapegrad/nn/module.h"
 
+#include "autograd/host_reads.h"
 #include "core/check.h"
 #include "nn/module_tree.h"
 #include "tapegrad/kernels/copy.h"
@@ -26,10 +27,20 @@ void convert(const ModuleTree& tree, const std::function<Array(const Array&)>& c
 }  // namespace
 
 Module::Module() : tree_(std::make_shared<ModuleTree>()) { watch_for_stray(tree_); }
+Module::Module(Module&& other) noexcept : was_moved_(std::exchange(other.was_moved_, true)) {
+  tree_ = other.tree_;
+}
+
 Module::~Module() = default;
 
+void Module::require_not_moved() const {
+  require(!was_moved_,
+          "Module: this module was moved away; use the one that it was moved to, or the reference "
+          "that add() returned");
+}
+
 ModuleTree& Module::tree() const {
-  require(tree_, "Module: this module was moved away; use the reference that add() returned");
+  require_not_moved();
   return *tree_;
 }
 
@@ -100,7 +111,10 @@ void Module::train(bool training) {
   apply([&](const Module& module) { module.tree().training = training; });
 }
 
-bool Module::training() const { return tree().training; }
+bool Module::training() const {
+  HostReads::note_mode({tree_, &tree().training});
+  return tree().training;
+}
 
 // NOLINTNEXTLINE(readability-make-member-function-const): a const model must not change.
 void Module::requires_grad_(bool required) {

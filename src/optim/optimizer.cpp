@@ -166,7 +166,9 @@ bool Optimizer::skipped() const {
   return Tensor(state().control_value(Control::skipped)).item() != 0;
 }
 
-Tensor Optimizer::grad_norm() const { return Tensor(state().control_value(Control::norm)); }
+Tensor Optimizer::grad_norm() const {
+  return Tensor(kernels::clone(state().control_value(Control::norm)));
+}
 
 double Optimizer::loss_scale() const {
   return Tensor(state().control_value(Control::loss_scale)).item();

@@ -108,9 +108,8 @@ std::optional<Figures> Stepper::step(const Batch& batch, double lr) {
   default_random().seek(batch.step + 1);
   batch_ = batch;
   // Running statistics take in a bad batch before its loss shows it to be one.
-  const StateDict statistics = buffers_of(task_.model(), Role::buffer);
-  StateDict before;
-  for (const auto& [name, buffer] : statistics) before[name] = buffer.clone();
+  StateDict before = buffers_of(task_.model(), Role::buffer);
+  for (auto& [name, buffer] : before) buffer = buffer.clone();
   const std::vector inputs = {batch.images, batch.labels};
   // Exchanges between processes need the host, so a graph cannot hold them.
   const bool is_graph = task_.recipe().graph && processes_.size() == 1;
@@ -120,7 +119,7 @@ std::optional<Figures> Stepper::step(const Batch& batch, double lr) {
   Figures figures;
   for (size_t i = 0; i < values.size(); ++i) figures[figure_names_[i]] = values[i];
   if (std::isfinite(figures["grad_norm"])) return figures;
-  for (const auto& [name, buffer] : statistics) buffer.copy_(before.at(name));
+  task_.model().load_state_dict(before, {.strict = false});
   return {};
 }
 

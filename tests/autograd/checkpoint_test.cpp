@@ -132,5 +132,16 @@ TEST(Checkpoint, RefusesARerunThatTakesAnotherPath) {
                "another path");
 }
 
+TEST(Checkpoint, RefusesARerunWithOtherNumbers) {
+  const Tensor x = leaf({1, 2});
+  Tape tape;
+  int64_t step = 0;
+  const Tensor scaled = checkpoint([&] { return sin(x[0] * static_cast<double>(step)); });
+  const Tensor picked = checkpoint([&] { return sin(x[step]); });
+  ++step;
+  EXPECT_ERROR(tape.backward(scaled), "checkpoint", "another path");
+  EXPECT_ERROR(tape.backward(picked), "checkpoint", "another path");
+}
+
 }  // namespace
 }  // namespace tapegrad

@@ -119,7 +119,7 @@ void add_declared(const std::filesystem::path& header, std::set<std::string>& na
     if (start == line || gap == std::string::npos || start.find("//") != std::string::npos)
       continue;
     const std::string type = start.substr(0, gap);
-    if (type.ends_with("Tensor>") ||
+    if (type.ends_with("Tensor>") || type.ends_with("Pieces") ||
         (type.ends_with("Tensor") && !type.ends_with("const Tensor"))) {
       names.insert(start.substr(gap + 1));
     }

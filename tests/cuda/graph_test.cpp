@@ -114,6 +114,46 @@ TEST_F(Graphs, StateThatIsReplacedInEachCallStaysRightWithAWarning) {
   EXPECT_EQ(take_warnings("replaced between calls"), 1);
 }
 
+TEST_F(Graphs, NumbersThatChangeInEachCallStayRightWithAWarning) {
+  const Tensor table = arange(14.0, there);
+  int64_t step = 0;
+  const std::vector<std::function<Tensor(const Tensor&)>> functions = {
+      [&](const Tensor& x) { return x * static_cast<double>(step); },
+      [&](const Tensor& x) { return full_like(x, static_cast<double>(step)); },
+      [&](const Tensor& x) { return x * table[step]; }};
+  for (const auto& function : functions) {
+    Graph graph = graph_of(function);
+    for (step = 0; step < 14; ++step) EXPECT_EQ(call(graph, 1), step);
+    EXPECT_EQ(take_warnings("replaced between calls"), 1);
+  }
+}
+
+TEST_F(Graphs, AreCapturedAgainWhenAModeChanges) {
+  nn::Dropout dropout(0.5);
+  Graph graph = graph_of(std::cref(dropout));
+  for (int i = 0; i < 5; ++i) EXPECT_NE(call(graph, 1), 1);
+  dropout.eval();
+  for (int i = 0; i < 5; ++i) EXPECT_EQ(call(graph, 1), 1);
+  EXPECT_EQ(graph.replays(), 6);
+}
+
+TEST_F(Graphs, StopTrainingAWeightThatIsFrozen) {
+  nn::Linear model(1, 1);
+  model.to(cuda);
+  optim::SGD optimizer(model.parameters(), {.lr = 1});
+  Graph graph = graph_of([&](const Tensor& x) {
+    Tape tape;
+    tape.backward(model(x));
+    optimizer.step();
+    optimizer.zero_grad();
+    return x;
+  });
+  for (int i = 0; i < 5; ++i) call(graph, 1);
+  const double frozen = model.weight.requires_grad_(false).item();
+  for (int i = 0; i < 5; ++i) call(graph, 1);
+  EXPECT_EQ(model.weight.item(), frozen);
+}
+
 TEST_F(Graphs, AReplayRaisesVersionsAndWritesToItsInputs) {
   const Tensor weight = ones({1}, there).requires_grad_();
   Graph graph = graph_of([&](const Tensor& x) { return weight.add_(x.mul_(2)).detach(); });

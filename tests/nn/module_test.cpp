@@ -1,6 +1,7 @@
 #include "support/errors.h"
 #include "support/values.h"
 #include "support/warnings.h"
+#include "tapegrad/autograd/checkpoint.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/autograd/tape.h"
 #include "tapegrad/nn/layers.h"
@@ -61,6 +62,36 @@ TEST(Module, KeepsItsReferencesWhenItMoves) {
   EXPECT_ERROR(model->parameters(), "moved");
   model.reset();
   EXPECT_TRUE(moved.parameters()[0].is_same(moved.inner.weight));
+}
+
+TEST(Module, ThatWasMovedFromSaysSoAndNeverDangles) {
+  const Tensor x = ones({1, 2});
+  Linear linear(2, 1);
+  ReLU activation;
+  const Tensor weight = linear.weight.clone();
+  std::make_unique<Sequential>(std::move(linear), std::move(activation)).reset();
+  // NOLINTBEGIN(bugprone-use-after-move)
+  EXPECT_ERROR(linear(x), "moved away");
+  EXPECT_ERROR(activation.forward(x), "moved away");
+  EXPECT_VALUES(linear.weight, weight);
+  // NOLINTEND(bugprone-use-after-move)
+}
+
+TEST(Module, TakesCompoundAssignmentsToItsTensors) {
+  const Inner model;
+  for (auto parameter : model.parameters()) parameter -= 1;
+  model.running_mean += 2;
+  EXPECT_TRUE(has_values(cat({model.weight, model.buffers()[0]}), {0, 1, 2}));
+  for (auto buffer : model.buffers()) EXPECT_ERROR(buffer *= 0, "mul_");
+}
+
+TEST(Module, KeepsItsModeUntilTheBackwardOfACheckpoint) {
+  BatchNorm1d norm(1);
+  norm.eval();
+  Tape tape;
+  const Tensor y = checkpoint(std::cref(norm), tensor({1, 4}, {2, 1}));
+  norm.train();
+  EXPECT_ERROR(tape.backward(sum(y)), "checkpoint", "mode");
 }
 
 TEST(Module, RefusesBadNames) {

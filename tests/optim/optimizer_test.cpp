@@ -213,5 +213,17 @@ TEST(OptimizerState, ABadStateIsNamedAndChangesNothing) {
   EXPECT_EQ(optimizer.lr(), 1e-3);
 }
 
+TEST(Optimizer, GivesAGradientNormThatLaterStepsLeaveAlone) {
+  const Tensor w = zeros({1}).requires_grad_();
+  SGD optimizer({w});
+  std::vector<Tensor> norms;
+  for (const double size : {1, 2}) {
+    w.set_grad(full({1}, size));
+    optimizer.step();
+    norms.push_back(optimizer.grad_norm());
+  }
+  EXPECT_TRUE(has_values(stack(norms), {1, 2}));
+}
+
 }  // namespace
 }  // namespace tapegrad::optim

@@ -20,8 +20,9 @@ struct GraphOptions {
 ///
 /// A replay runs none of the function's own code. So whatever changes between calls must be an
 /// input or be written in place, as set_lr() does; and the function may neither read a tensor on
-/// the host nor upload one. It is captured again when an input's shape changes or a tensor that it
-/// uses is replaced.
+/// the host nor upload one. It is captured again when an input's shape changes, a tensor that it
+/// uses is replaced or frozen, or a module changes its mode. A function whose numbers change from
+/// call to call runs without a graph.
 class Graph {
  public:
   using Function = std::function<std::vector<Tensor>(const std::vector<Tensor>& inputs)>;
@@ -36,7 +37,8 @@ class Graph {
 
   /// How many calls have run as a graph.
   int64_t replays() const;
-  /// Forgets the capture. Call it after a change that only the host knows of, such as eval().
+  /// Forgets the capture. Call it after a change that only the host knows of, such as a loss's
+  /// weight.
   void reset();
 
  private:

@@ -24,10 +24,11 @@ struct GradOptions {
 };
 
 /// While a Tape lives, the ops on its thread whose inputs need a gradient are recorded. Tapes
-/// nest, and the innermost records.
+/// nest, and the innermost records. A backward that would have to pass through what another tape
+/// or thread has computed meanwhile is an error.
 class Tape {
  public:
-  Tape();
+  [[nodiscard]] Tape();
   Tape(const Tape&) = delete;
   Tape& operator=(const Tape&) = delete;
   ~Tape();
@@ -36,7 +37,8 @@ class Tape {
   void backward(const Tensor& loss, const BackwardOptions& options = {});
 
   /// The gradients of y by `inputs`, which are leaves or recorded tensors. No leaf is changed. An
-  /// input that y does not depend on gets zeros.
+  /// input that y does not depend on gets zeros. There is no double backward: a backward through
+  /// the results is an error, unless they are detached.
   std::vector<Tensor> grad(const Tensor& y, const std::vector<Tensor>& inputs,
                            const GradOptions& options = {});
 
@@ -47,10 +49,11 @@ class Tape {
   std::unique_ptr<Recording> recording_;
 };
 
-/// Pauses this thread's innermost tape while it lives. A tape that starts later does record.
+/// Pauses this thread's innermost tape while it lives, and makes what the thread computes a
+/// constant for the tapes that are open. A tape that starts later does record.
 class NoGrad {
  public:
-  NoGrad();
+  [[nodiscard]] NoGrad();
   NoGrad(const NoGrad&) = delete;
   NoGrad& operator=(const NoGrad&) = delete;
   ~NoGrad();

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "tapegrad/core/array.h"
@@ -14,6 +15,10 @@
 namespace tapegrad {
 
 struct Variable;
+class Tensor;
+
+/// Views of one tensor. They are const, because `x.chunk(2)[0] = t` would write nothing.
+using Pieces = const std::vector<Tensor>;
 
 /// What a factory makes. Unset fields follow its input, or else are float32 and the CPU.
 struct TensorOptions {
@@ -22,12 +27,25 @@ struct TensorOptions {
 };
 
 /// A handle to an array that a Tape can differentiate. Copies are the same tensor, and views share
-/// its storage. A default Tensor is undefined and stands for "absent".
+/// its storage. A default Tensor is undefined and stands for "absent". One that was moved from is
+/// undefined too, but is an error even where a tensor may be absent.
 class Tensor {
  public:
   Tensor() = default;
   /// A plain value that shares the array's storage. It is undefined if the array is.
   explicit Tensor(Array array);
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&& other) noexcept { *this = std::move(other); }
+  ~Tensor() = default;
+
+  /// Makes this handle refer to another tensor. No values are written.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&& other) & noexcept {
+    was_moved_ = std::exchange(other.was_moved_, true);
+    variable_ = std::exchange(other.variable_, nullptr);
+    return *this;
+  }
+  void operator=(const Tensor&) && = delete;  // For y[0] = t, use y[0].copy_(t) or set_grad(t).
 
   bool defined() const { return variable_ != nullptr; }
   /// The values, for kernels. It is absent if the tensor is undefined.
@@ -47,13 +65,14 @@ class Tensor {
   Tensor requires_grad_(bool required = true) const;
   /// Whether this is such a leaf, or the result of an op on a living tape.
   bool requires_grad() const;
-  /// The gradient so far, which is undefined before a backward and after zero_grad.
+  /// The gradient so far, which is undefined before a backward and after zero_grad. As with
+  /// Tape::grad, no backward can pass through it.
   Tensor grad() const;
   /// Replaces the gradient with a copy of `gradient`.
   void set_grad(const Tensor& gradient) const;
   void zero_grad() const;
   /// The same storage, cut off from every tape.
-  Tensor detach() const { return Tensor(array()); }
+  Tensor detach() const;
 
   /// What warnings and errors call a parameter. Modules set it.
   const std::string& name() const;
@@ -114,10 +133,10 @@ class Tensor {
   Tensor select(int dim, int64_t index) const;
   Tensor operator[](int64_t index) const { return select(0, index); }
   /// Up to `chunks` pieces of one size, of which the last may be shorter.
-  std::vector<Tensor> chunk(int64_t chunks, int dim = 0) const;
+  Pieces chunk(int64_t chunks, int dim = 0) const;
   /// Pieces of `size`, of which the last may be shorter.
-  std::vector<Tensor> split(int64_t size, int dim = 0) const;
-  std::vector<Tensor> split(const std::vector<int64_t>& sizes, int dim = 0) const;
+  Pieces split(int64_t size, int dim = 0) const;
+  Pieces split(const std::vector<int64_t>& sizes, int dim = 0) const;
 
   // Short forms of the functions in ops.h.
 
@@ -132,7 +151,8 @@ class Tensor {
   Tensor clamp(std::optional<double> min, std::optional<double> max = {}) const;
 
   // In-place writes, for initialisers, buffers and optimisers. They are never recorded, so they are
-  // an error on or from the result of a recorded op. A source broadcasts, and may overlap this.
+  // an error on or from the result of a recorded op, and a backward cannot pass through one to a
+  // leaf that was its source. A source broadcasts, and may overlap this.
 
   /// The source may have any dtype and device.
   Tensor copy_(const Tensor& source) const;
@@ -159,6 +179,7 @@ class Tensor {
   void* host_data(Dtype dtype, bool writable) const;
 
   std::shared_ptr<Variable> variable_;
+  bool was_moved_ = false;
 };
 
 /// The values, cut short if there are many, then the shape, dtype and device.

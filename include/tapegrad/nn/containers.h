@@ -46,7 +46,7 @@ class Lambda : public Layer {
   using Function = std::function<Tensor(const Tensor&)>;
 
   explicit Lambda(Function function);
-  Tensor forward(const Tensor& x) const override { return function_(x); }
+  Tensor forward(const Tensor& x) const override;
 
  private:
   Function function_;

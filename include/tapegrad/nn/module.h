@@ -54,7 +54,7 @@ struct BufferOptions {
 class Module {
  public:
   Module();
-  Module(Module&&) noexcept = default;
+  Module(Module&& other) noexcept;
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
   Module& operator=(Module&&) = delete;
@@ -117,6 +117,8 @@ class Module {
     set_recipe(typeid(M), [args...] { return std::make_unique<M>(args...); });
   }
 
+  void require_not_moved() const;
+
   size_t child_count() const;
   Module& child(size_t index) const;
 
@@ -155,14 +157,19 @@ class Module {
   /// Builds another `type`, by `recipe` or else the remembered one, and gives it this one's state.
   std::unique_ptr<Module> cloned(const std::type_info& type, const Recipe& recipe) const;
 
+  /// A module that was moved from still shares it, so that its references never dangle.
   std::shared_ptr<ModuleTree> tree_;
+  bool was_moved_ = false;
 };
 
 /// A module that maps one tensor to another, and so fits into a Sequential.
 class Layer : public Module {
  public:
   virtual Tensor forward(const Tensor& x) const = 0;
-  Tensor operator()(const Tensor& x) const { return forward(x); }
+  Tensor operator()(const Tensor& x) const {
+    require_not_moved();
+    return forward(x);
+  }
 };
 
 /// A module of the same structure, mode and values that shares nothing with this one. Weights that

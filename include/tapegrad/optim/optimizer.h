@@ -51,7 +51,7 @@ class Optimizer {
   /// Whether the last step was skipped.
   bool skipped() const;
   /// The joint norm of the last step's gradients, before clipping and without the loss scale. It is
-  /// a float64 scalar on the parameters' device, which each step overwrites.
+  /// a float64 scalar on the parameters' device.
   Tensor grad_norm() const;
 
   /// The loss times the loss scale, which the step divides out. Without loss scaling, the loss.

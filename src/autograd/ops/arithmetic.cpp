@@ -2,7 +2,9 @@
 
 #include <cmath>
 
+#include "autograd/host_reads.h"
 #include "autograd/ops/elementwise.h"
+#include "autograd/recording.h"
 #include "kernels/checks.h"
 #include "tapegrad/autograd/ops/factories.h"
 #include "tapegrad/autograd/record.h"
@@ -29,8 +31,10 @@ Tensor nonlinear(const kernels::Elementwise& f, const Tensor& a, const Tensor& b
 
 /// An affine function or a weighted sum, whose backward needs no input and often no copy.
 Tensor linear_function(const kernels::Elementwise& f, const Tensor& a, const Tensor& b = {}) {
+  HostReads::note({f.p, f.q});
   if (!is_floating(a.dtype())) return on_integers(f, a, b);
   Array y = kernels::elementwise(f, a.array(), b.array());
+  if (active_tape() == nullptr) return record(f.name, std::move(y), {a, b}, nullptr);
   const std::array passes = {f.p == 1 && a.shape() == y.shape(),
                              f.q == 1 && b.shape() == y.shape()};
   return record(f.name, std::move(y), {a, b},

@@ -1,11 +1,15 @@
 #include "autograd/ops/elementwise.h"
 
-#include "tapegrad/autograd/record.h"
+#include "autograd/host_reads.h"
+#include "autograd/recording.h"
 
 namespace tapegrad {
 
 Tensor record_elementwise(const kernels::Elementwise& f, const Tensor& a, const Tensor& b) {
-  return record(f.name, kernels::elementwise(f, a.array(), b.array()), {a, b},
+  HostReads::note({f.p, f.q});
+  Array y = kernels::elementwise(f, a.array(), b.array());
+  if (active_tape() == nullptr) return record(f.name, std::move(y), {a, b}, nullptr);
+  return record(f.name, std::move(y), {a, b},
                 [f, a = save(a), b = save(b)](const Array& dy, Gradients& dx) {
                   kernels::elementwise_backward(f, *a, *b, dy, dx[0], dx[1]);
                 });

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <utility>
 
+#include "autograd/host_reads.h"
 #include "autograd/ops/allocate.h"
 #include "kernels/checks.h"
 #include "tapegrad/autograd/record.h"
@@ -41,6 +42,7 @@ Tensor randint(int64_t low, int64_t high, const Shape& shape, const TensorOption
 Tensor randint(int64_t low, int64_t high, const Shape& shape, Random& random,
                const TensorOptions& options) {
   const Tensor values = allocated("randint", shape, {.dtype = int64, .device = options.device});
+  HostReads::note({static_cast<double>(low), static_cast<double>(high)});
   kernels::fill_integers(values.array(), next_draw(random), low, high);
   return values.to(options);
 }
@@ -60,6 +62,7 @@ Tensor randperm(int64_t count, Random& random, const TensorOptions& options) {
 
 Tensor dropout(const Tensor& x, double p, Random& random) {
   kernels::Check("dropout").floats("x", x.array());
+  HostReads::note({p});
   if (p == 0) return x;
   const Draw draw = next_draw(random);
   return record(

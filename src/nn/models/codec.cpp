@@ -81,6 +81,7 @@ Codec::Codec(const CodecConfig& config)
 }
 
 Quantized Codec::quantize(const Tensor& wave, Random& random) const {
+  require_not_moved();
   const kernels::Check check("Codec");
   check.floats("the wave", wave.array(), 3);
   check.that(wave.size(1) == 1 && wave.size(2) > 0 && wave.size(2) % config_.hop() == 0,

@@ -105,6 +105,7 @@ Tensor DiffWave::upsample(Tensor mel) const {
 }
 
 Tensor DiffWave::operator()(const Tensor& wave, const Tensor& timesteps, const Tensor& mel) const {
+  require_not_moved();
   const kernels::Check check("DiffWave");
   check.floats("the wave", wave.array(), 3);
   check.floats("the spectrogram", mel.array(), 3);
@@ -120,7 +121,7 @@ Tensor DiffWave::operator()(const Tensor& wave, const Tensor& timesteps, const T
   const int64_t c = config_.residual_channels;
   const double skip_scale = 1 / std::sqrt(config_.residual_layers);
   Tensor skip_bias = layers_[0].out.bias;
-  for (size_t i = 1; i < layers_.size(); ++i) skip_bias += layers_[i].out.bias;
+  for (size_t i = 1; i < layers_.size(); ++i) skip_bias = skip_bias + layers_[i].out.bias;
 
   // x carries the time shift of the layer that reads it. Swapping one shift for the next is then
   // part of a bias, and takes no pass of its own.

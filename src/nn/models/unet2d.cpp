@@ -202,7 +202,6 @@ UNet2d::UNet2d(const UNet2dConfig& config) : config_(config.resolved()) {
 }
 
 Tensor UNet2d::embed(const Tensor& x, const Tensor& timesteps, const Tensor& labels) const {
-  require(parts_, "UNet2d: this model was moved away");
   const Tensor waves = timestep_embedding(
       per_sample("timesteps", timesteps, x).to(full_precision(x.dtype())),
       config_.block_out_channels[0],
@@ -217,6 +216,7 @@ Tensor UNet2d::embed(const Tensor& x, const Tensor& timesteps, const Tensor& lab
 }
 
 Tensor UNet2d::forward(const Tensor& x, const Tensor& timesteps, const Tensor& labels) const {
+  require_not_moved();
   check_input(config_, x);
   const Tensor time = silu(embed(x, timesteps, labels));
 

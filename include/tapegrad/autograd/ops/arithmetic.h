@@ -35,23 +35,17 @@ inline Tensor operator-(const Tensor& a, double b) { return a + -b; }
 inline Tensor operator+(double a, const Tensor& b) { return b + a; }
 inline Tensor operator*(double a, const Tensor& b) { return b * a; }
 
-// `a += b` is `a = a + b`: it is recorded, and other handles to the old a are unchanged.
+// `a += b` writes to a leaf in place, which is an error while a tape records. For any other tensor
+// it is `a = a + b`, which is recorded, and is an error if a copy or a view would keep the old
+// values.
 
-template <class T>
-Tensor& operator+=(Tensor& a, const T& b) {
-  return a = a + b;
-}
-template <class T>
-Tensor& operator-=(Tensor& a, const T& b) {
-  return a = a - b;
-}
-template <class T>
-Tensor& operator*=(Tensor& a, const T& b) {
-  return a = a * b;
-}
-template <class T>
-Tensor& operator/=(Tensor& a, const T& b) {
-  return a = a / b;
-}
+Tensor& operator+=(Tensor& a, const Tensor& b);
+Tensor& operator-=(Tensor& a, const Tensor& b);
+Tensor& operator*=(Tensor& a, const Tensor& b);
+Tensor& operator/=(Tensor& a, const Tensor& b);
+Tensor& operator+=(Tensor& a, double b);
+Tensor& operator-=(Tensor& a, double b);
+Tensor& operator*=(Tensor& a, double b);
+Tensor& operator/=(Tensor& a, double b);
 
 }  // namespace tapegrad

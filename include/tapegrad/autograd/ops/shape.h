@@ -20,13 +20,9 @@ inline Tensor slice(const Tensor& x, int dim, int64_t start, int64_t stop = INT6
                     int64_t step = 1) {
   return x.slice(dim, start, stop, step);
 }
-inline std::vector<Tensor> chunk(const Tensor& x, int64_t chunks, int dim = 0) {
-  return x.chunk(chunks, dim);
-}
-inline std::vector<Tensor> split(const Tensor& x, int64_t size, int dim = 0) {
-  return x.split(size, dim);
-}
-inline std::vector<Tensor> split(const Tensor& x, const std::vector<int64_t>& sizes, int dim = 0) {
+inline Pieces chunk(const Tensor& x, int64_t chunks, int dim = 0) { return x.chunk(chunks, dim); }
+inline Pieces split(const Tensor& x, int64_t size, int dim = 0) { return x.split(size, dim); }
+inline Pieces split(const Tensor& x, const std::vector<int64_t>& sizes, int dim = 0) {
   return x.split(sizes, dim);
 }
 
