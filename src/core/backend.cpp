@@ -49,7 +49,6 @@ Backend& backend() {
 Backend* running_backend() { return running; }
 
 bool cuda_available() { return obstacle().empty(); }
-Device best_device() { return cuda_available() ? cuda : cpu; }
 
 std::string device_name(Device device) {
   return device == cpu ? "cpu" : text("cuda ({})", backend().name());

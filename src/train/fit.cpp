@@ -272,12 +272,6 @@ class Run {
 
 }  // namespace
 
-Device choose_device(std::optional<Device> wanted) {
-  if (!wanted) return best_device();
-  synchronize(*wanted);  // Says why, if the device does not work.
-  return *wanted;
-}
-
 Status fit(const TrainOptions& options, const Callbacks& callbacks, const TaskFactory& factory) {
   const Processes processes;
   Status status;

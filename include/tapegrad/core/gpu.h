@@ -12,7 +12,8 @@ namespace tapegrad {
 /// Whether tensors can live on `cuda`. It neither throws nor prints.
 bool cuda_available();
 
-/// `cuda` if it is available, and else `cpu`.
+/// `cuda` if it is available and a small training step on it gives the CPU's numbers, and else
+/// `cpu`. The step is taken once, and a GPU that fails it is named in a warning.
 Device best_device();
 
 /// As in "cpu" or "cuda (NVIDIA H100)". For a GPU that does not work, an Error that says why.

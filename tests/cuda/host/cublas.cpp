@@ -79,12 +79,13 @@ cublasStatus_t cublasGemmStridedBatchedEx(
   const Matrices b(b_data, b_type, b_operation, b_leading, b_gap);
   const Matrices c(c_data, c_type, CUBLAS_OP_N, c_leading, c_gap);
   if (!a.holds(m, k) || !b.holds(k, n) || !c.holds(m, n)) return CUBLAS_STATUS_INVALID_VALUE;
-  if (host_gpu::libraries_refuse() || compute != CUBLAS_COMPUTE_32F || a_type != b_type ||
+  if (host_gpu::libraries_do("refuse") || compute != CUBLAS_COMPUTE_32F || a_type != b_type ||
       (c_type != a_type && c_type != CUDA_R_32F)) {
     return CUBLAS_STATUS_NOT_SUPPORTED;
   }
   if (handle->workspace == nullptr && host_gpu::breaks_capture()) return CUBLAS_STATUS_ALLOC_FAILED;
-  host_gpu::enqueue(handle->stream, [=, own = *handle, alpha = host_gpu::scalar(alpha),
+  const float skew = host_gpu::libraries_do("skew-products") ? 1.02F : 1;
+  host_gpu::enqueue(handle->stream, [=, own = *handle, alpha = skew * host_gpu::scalar(alpha),
                                      beta = host_gpu::scalar(beta)] {
     host_gpu::use_workspace(own.workspace, own.workspace_bytes);
     for (int64_t i = 0; i < int64_t{count} * m * n; ++i) {

@@ -113,9 +113,11 @@ struct Convolution {
     for (const void* array : data) {
       if (!host_gpu::is_aligned(array, 16)) return CUDNN_STATUS_EXECUTION_FAILED;
     }
-    if (!is_valid || algorithm != good_algorithm || bytes < conv_workspace_bytes) {
+    if (!is_valid || algorithm != good_algorithm || bytes < conv_workspace_bytes ||
+        host_gpu::libraries_do("fail")) {
       return CUDNN_STATUS_EXECUTION_FAILED;
     }
+    if (result != 2 && host_gpu::libraries_do("skew-gradients")) alpha *= 1.02F;
     host_gpu::enqueue(handle->stream, [=, *this] {
       host_gpu::use_workspace(workspace, bytes);
       const size_t a = (result + 1) % 3;
@@ -140,7 +142,7 @@ struct Convolution {
 
 template <class Offer>
 cudnnStatus_t offer(int* count, Offer* offers) {
-  *count = host_gpu::libraries_refuse() ? 2 : 3;
+  *count = host_gpu::libraries_do("refuse") ? 2 : 3;
   for (int i = 0; i < *count; ++i) {
     offers[i].algo = static_cast<decltype(Offer::algo)>(i == 2 ? good_algorithm : 0);
     offers[i].status = i == 0 ? CUDNN_STATUS_NOT_SUPPORTED : CUDNN_STATUS_SUCCESS;

@@ -71,7 +71,8 @@ cufftResult cufftMakePlanMany64(cufftHandle handle, int rank, long long* n, long
                                 long long /*out_distance*/, cufftType type, long long rows,
                                 size_t* bytes) {
   if (host_gpu::breaks_capture()) return CUFFT_ALLOC_FAILED;
-  if (host_gpu::libraries_refuse() || rank != 1 || in_sizes != nullptr || out_sizes != nullptr) {
+  if (host_gpu::libraries_do("refuse") || rank != 1 || in_sizes != nullptr ||
+      out_sizes != nullptr) {
     return CUFFT_NOT_SUPPORTED;
   }
   if (*n < 1 || rows < 1) return CUFFT_INVALID_SIZE;

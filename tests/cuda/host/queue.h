@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <string_view>
 
 namespace host_gpu {
 
@@ -19,8 +20,10 @@ bool breaks_capture();
 
 /// Whether HOST_GPU_ORDER is "backwards".
 bool runs_backwards();
-/// Whether HOST_GPU_LIBRARIES is "refuse" now, which makes them turn down every problem.
-bool libraries_refuse();
+/// Whether HOST_GPU_LIBRARIES is `fault` now. With "refuse" they turn down every problem, with
+/// "fail" cuDNN cannot run, and "skew-products" and "skew-gradients" make cuBLAS and cuDNN 2%
+/// wrong.
+bool libraries_do(std::string_view fault);
 
 // The GPU's memory. The caller holds the lock of the streams.
 

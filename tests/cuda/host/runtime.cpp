@@ -103,7 +103,7 @@ bool runs_backwards() {
   return backwards;
 }
 
-bool libraries_refuse() { return is_set("HOST_GPU_LIBRARIES", "refuse"); }
+bool libraries_do(std::string_view fault) { return is_set("HOST_GPU_LIBRARIES", fault); }
 
 }  // namespace host_gpu
 
