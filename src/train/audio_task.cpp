@@ -44,7 +44,7 @@ AudioSettings choose_settings(const TaskSetup& setup, const Blueprint& given,
       given.height == base->mel.n_mels && given.width == base->frames) {
     return *base;
   }
-  const bool width_is_set = options.width != 0 || !options.model.empty() || samples == 0;
+  const bool width_is_set = given.is_width_chosen || samples == 0;
   return fit_settings(rate, samples, given.height, width_is_set ? given.width : 0, folder);
 }
 
@@ -102,7 +102,7 @@ std::unique_ptr<Task> make_audio_task(const TaskSetup& setup) {
                                      .keep_attacks = true,
                                      .random_segments = !setup.held_out};
   const DiffusionPlan plan = {.data = std::make_shared<AudioDataset>(std::move(folder), items),
-                              .unet = given.unet.value_or(default_unet(mel.n_mels, frames)),
+                              .unet = given.unet(mel.n_mels, frames),
                               .sample_shape = {channels, mel.n_mels, frames},
                               .guidance = 3,
                               .settings = {{"audio", settings.to_json()}}};

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
 
 #include "core/arithmetic.h"
+#include "io/audio.h"
 #include "io/file.h"
 #include "io/json.h"
 #include "tapegrad/nn/audio/spectrogram.h"
@@ -30,18 +32,21 @@ Tensor examples(const Dataset& data);
 /// Opens the data of a task that learns from mono waves without labels.
 AudioFolder wave_folder(const TrainOptions& options);
 
-/// A vocoder's or codec's config: from --model, the base or the data, and then as the flags say.
+/// A vocoder's or codec's config: the base's or one that suits the data, then as --model says, and
+/// then as the flags say.
 template <class Config>
 Config wave_config(const TaskSetup& setup, const AudioFolder& folder) {
   const TrainOptions& options = setup.options;
-  Config config =
-      Config::for_rate(options.sample_rate != 0 ? options.sample_rate : folder.sample_rate());
-  if (!options.model.empty()) {
-    config =
-        Config::from_json(io::read_file(options.model, io::max_json_file_bytes), options.model);
-  } else if (!setup.base.empty()) {
-    config = Config::from_json(SavedModel{.settings = setup.base}.setting("model"));
-  }
+  const std::string changes =
+      options.model.empty() ? "{}" : io::read_file(options.model, io::max_json_file_bytes);
+  const int64_t rate =
+      io::Json::parse(changes, options.model).get<int64_t>("sample_rate", folder.sample_rate());
+  const int64_t suited = std::clamp<int64_t>(options.sample_rate != 0 ? options.sample_rate : rate,
+                                             1, io::max_sample_rate);
+  Config config = setup.base.empty()
+                      ? Config::for_rate(suited)
+                      : Config::from_json(SavedModel{.settings = setup.base}.setting("model"));
+  if (!options.model.empty()) config = config.with_json(changes, options.model);
   if (options.sample_rate != 0) config.sample_rate = options.sample_rate;
   if (const int64_t samples = samples_of(options, config.sample_rate); samples != 0) {
     config.segment_samples = round_up(samples, config.hop());

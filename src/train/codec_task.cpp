@@ -28,7 +28,7 @@ class CodecTask : public Task {
 
   // A shorter warm-up can saturate the last tanh for good.
   Recipe recipe() const override {
-    return {.batch_size = 8, .lr = 1e-3, .warmup_steps = 200, .betas = {0.8, 0.99}};
+    return {.batch_size = 8, .lr = 1e-3, .warmup_steps = 200, .betas = {0.8, 0.99}, .graph = true};
   }
 
   std::vector<std::string> describe() const override {

@@ -48,26 +48,45 @@ DiffusionSettings configure(const TaskSetup& setup, const DiffusionPlan& plan) {
   return resolved({unet, config});
 }
 
-void take_model_file(const TrainOptions& options, Blueprint& result) {
-  const std::string name = io::escaped(options.model);
-  const nn::UNet2dConfig unet =
-      nn::UNet2dConfig::from_json(io::read_file(options.model, io::max_json_file_bytes),
-                                  options.model)
-          .resolved();
+nn::UNet2dConfig default_unet(int64_t height, int64_t width) {
+  // Levels are added until the last is small enough for its attention to see the whole picture.
+  constexpr std::array<int64_t, 7> widths = {32, 64, 64, 128, 128, 256, 256};
+  size_t levels = 2;
+  while (levels < widths.size() && (height * width) >> (2 * (levels - 1)) > 100) ++levels;
+  return {.block_out_channels = {widths.begin(), widths.begin() + levels},
+          .layers_per_block = 1,
+          .down_block_types = std::vector<std::string>(levels, "DownBlock2D"),
+          .norm_num_groups = 8,
+          .attention_head_dim = 32};
+}
+
+void take_model_file(const std::string& path, Blueprint& result) {
+  result.model_file = path;
+  result.changes = io::read_file(path, io::max_json_file_bytes);
+  const io::Json json = io::Json::parse(result.changes, path);
+  const auto sets = [&](const char* key) { return json.has(key) || json.has("_class_name"); };
+  // The data is not open yet, so the file is checked against the deepest of the default UNets.
+  constexpr int64_t large = 1024;
+  const nn::UNet2dConfig unet = result.unet(large, large);
   require(unet.out_channels == unet.in_channels,
-          "{}: out_channels must equal in_channels, {}, but is {}", name, unet.in_channels,
-          *unet.out_channels);
-  require(!unet.num_class_embeds || result.labels.enabled,
-          "{}: num_class_embeds makes this model conditional; add --conditional", name);
-  result.unet = unet;
-  result.channels = unet.in_channels;
-  if (!unet.sample_size.empty()) {
+          "{}: out_channels must equal in_channels, {}, but is {}", io::escaped(path),
+          unet.in_channels, *unet.out_channels);
+  require(!sets("num_class_embeds") || !unet.num_class_embeds || result.labels.enabled,
+          "{}: num_class_embeds makes this model conditional; add --conditional",
+          io::escaped(path));
+  if (sets("in_channels") || sets("out_channels")) result.channels = unet.in_channels;
+  if (sets("sample_size") && !unet.sample_size.empty()) {
     result.height = unet.sample_size[0];
     result.width = unet.sample_size[unet.sample_size.size() - 1];
+    result.is_width_chosen = true;
   }
 }
 
 }  // namespace
+
+nn::UNet2dConfig Blueprint::unet(int64_t sample_height, int64_t sample_width) const {
+  return base.value_or(default_unet(sample_height, sample_width)).with_json(changes, model_file);
+}
 
 Blueprint blueprint(const TaskSetup& setup) {
   const TrainOptions& options = setup.options;
@@ -85,10 +104,11 @@ Blueprint blueprint(const TaskSetup& setup) {
       return result;
     }
   }
-  if (!options.model.empty()) take_model_file(options, result);
+  if (!options.model.empty()) take_model_file(options.model, result);
   if (options.channels != 0) result.channels = options.channels;
   if (options.height != 0) result.height = options.height;
   if (options.width != 0) result.width = options.width;
+  result.is_width_chosen |= options.width != 0;
   return result;
 }
 
@@ -102,18 +122,6 @@ PipelineConfig new_pipeline(Objective objective, bool clip_sample) {
     config.sampler.sampler = Sampler::ddpm;
   }
   return config;
-}
-
-nn::UNet2dConfig default_unet(int64_t height, int64_t width) {
-  // Levels are added until the last is small enough for its attention to see the whole picture.
-  constexpr std::array<int64_t, 7> widths = {32, 64, 64, 128, 128, 256, 256};
-  size_t levels = 2;
-  while (levels < widths.size() && (height * width) >> (2 * (levels - 1)) > 100) ++levels;
-  return {.block_out_channels = {widths.begin(), widths.begin() + levels},
-          .layers_per_block = 1,
-          .down_block_types = std::vector<std::string>(levels, "DownBlock2D"),
-          .norm_num_groups = 8,
-          .attention_head_dim = 32};
 }
 
 DiffusionTask::DiffusionTask(const TaskSetup& setup, const DiffusionPlan& plan)
@@ -131,7 +139,7 @@ DiffusionTask::DiffusionTask(const TaskSetup& setup, const DiffusionPlan& plan)
 }
 
 Recipe DiffusionTask::recipe() const {
-  Recipe recipe;
+  Recipe recipe = {.graph = true};
   const auto pixels = static_cast<uint64_t>(padded_size(config_.unet).numel());
   recipe.batch_size =
       static_cast<int64_t>(std::clamp<uint64_t>(std::bit_floor(65536 / pixels), 4, 64));

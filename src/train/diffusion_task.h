@@ -11,20 +11,26 @@ namespace tapegrad::train {
 
 /// What the options and the base model settle before the data is opened. Sizes of 0 are left to it.
 struct Blueprint {
-  std::optional<nn::UNet2dConfig> unet = {};
+  /// The base's UNet, or else one that learns samples of this size in minutes, as --model changes
+  /// it.
+  nn::UNet2dConfig unet(int64_t sample_height, int64_t sample_width) const;
+
+  std::optional<nn::UNet2dConfig> base = {};
   int64_t channels = 0;
   int64_t height = 0;
   int64_t width = 0;
   LabelOptions labels = {};
+  /// The path and the text of --model.
+  std::string model_file = {};
+  std::string changes = "{}";
+  /// Whether the width is the user's choice, and not just the base's.
+  bool is_width_chosen = false;
 };
 
 Blueprint blueprint(const TaskSetup& setup);
 
 /// The schedule and the sampler that suit an objective.
 PipelineConfig new_pipeline(Objective objective, bool clip_sample);
-
-/// A UNet that learns samples of this size in minutes.
-nn::UNet2dConfig default_unet(int64_t height, int64_t width);
 
 struct DiffusionPlan {
   std::shared_ptr<const Dataset> data = {};

@@ -22,8 +22,7 @@ DiffusionPlan plan_for(const TaskSetup& setup) {
                           .labels = given.labels,
                           .held_out = setup.held_out && has_held_out_images(options.data),
                           .array = options.array});
-  const nn::UNet2dConfig unet =
-      given.unet.value_or(default_unet(images->height(), images->width()));
+  const nn::UNet2dConfig unet = given.unet(images->height(), images->width());
   images->pad_to_multiple(unet.size_multiple());
   return {.data = images,
           .unet = unet,

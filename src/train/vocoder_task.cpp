@@ -38,7 +38,7 @@ class VocoderTask : public Task {
             {"scheduler", scheduler_json({.schedule = schedule_.options()})}};
   }
 
-  Recipe recipe() const override { return {.batch_size = 4}; }
+  Recipe recipe() const override { return {.batch_size = 4, .graph = true}; }
 
   std::vector<std::string> describe() const override { return {described(log_mel_.options())}; }
 

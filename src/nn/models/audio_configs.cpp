@@ -66,15 +66,21 @@ void check_keys(const Config& config, const std::string& source) {
           source, config.hop(), config.segment_samples);
 }
 
+/// Without a base, the keys that are absent have their defaults.
 template <class Config>
-Config parse(const char* class_name, std::string_view text, const std::string& source) {
+Config parse(const char* class_name, std::string_view text, const std::string& source,
+             const Config* base = nullptr) {
   const io::Json json = io::Json::parse(text, source);
   if (json.get<std::string>("_class_name", class_name) != class_name) {
     json["_class_name"].reject(class_name);
   }
-  Config config;
+  Config config = base != nullptr ? *base : Config();
   each_key(config, [&](const char* key, auto& field, int64_t, int64_t) { json.read(key, field); });
   json.reject_unknown_keys();
+  if (base != nullptr && !json.has("segment_samples")) {
+    each_key(config, InRange{source});
+    config.segment_samples = round_up(config.segment_samples, config.hop());
+  }
   return checked(config, source);
 }
 
@@ -136,6 +142,10 @@ CodecConfig CodecConfig::from_json(std::string_view json, const std::string& sou
   return parse<CodecConfig>("Codec", json, source);
 }
 
+CodecConfig CodecConfig::with_json(std::string_view json, const std::string& source) const {
+  return parse("Codec", json, source, this);
+}
+
 std::string CodecConfig::to_json() const { return dump("Codec", *this); }
 
 int64_t CodecConfig::hop() const { return product(strides); }
@@ -172,6 +182,10 @@ DiffWaveConfig DiffWaveConfig::for_rate(int64_t sample_rate) {
 
 DiffWaveConfig DiffWaveConfig::from_json(std::string_view json, const std::string& source) {
   return parse<DiffWaveConfig>("DiffWave", json, source);
+}
+
+DiffWaveConfig DiffWaveConfig::with_json(std::string_view json, const std::string& source) const {
+  return parse("DiffWave", json, source, this);
 }
 
 std::string DiffWaveConfig::to_json() const { return dump("DiffWave", *this); }

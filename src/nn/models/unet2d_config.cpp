@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/check.h"
 #include "io/json.h"
@@ -95,23 +96,29 @@ void check_numbers(const UNet2dConfig& config) {
           frequencies, config.freq_shift);
 }
 
+bool mid_attends(const UNet2dConfig& config) {
+  return config.mid_block_type && config.add_attention;
+}
+
+bool attends_at(const UNet2dConfig& config, size_t level) {
+  const size_t from_last = config.block_out_channels.size() - 1 - level;
+  return config.down_block_types[level].starts_with("Attn") ||
+         config.up_block_types[from_last].starts_with("Attn") ||
+         (mid_attends(config) && from_last == 0);
+}
+
 void check_channels(const UNet2dConfig& config) {
-  const size_t levels = config.block_out_channels.size();
-  const bool mid_attends = config.mid_block_type && config.add_attention;
-  for (size_t level = 0; level < levels; ++level) {
+  for (size_t level = 0; level < config.block_out_channels.size(); ++level) {
     const int64_t channels = config.block_out_channels[level];
     require(channels % config.norm_num_groups == 0,
             "UNet2d: block_out_channels has {}, which norm_num_groups of {} does not divide",
             channels, config.norm_num_groups);
-    const bool attends = config.down_block_types[level].starts_with("Attn") ||
-                         config.up_block_types[levels - 1 - level].starts_with("Attn") ||
-                         (mid_attends && level + 1 == levels);
-    require(!attends || config.attention_head_dim.value_or(1) <= channels,
+    require(!attends_at(config, level) || config.attention_head_dim.value_or(1) <= channels,
             "UNet2d: attention_head_dim is {}, but a level with attention has only {} channels",
             config.attention_head_dim.value_or(1), channels);
   }
   const int64_t groups = config.attn_norm_num_groups.value_or(1);
-  require(!mid_attends || config.block_out_channels.back() % groups == 0,
+  require(!mid_attends(config) || config.block_out_channels.back() % groups == 0,
           "UNet2d: attn_norm_num_groups of {} does not divide the last block_out_channels, {}",
           groups, config.block_out_channels.back());
 }
@@ -127,6 +134,73 @@ std::vector<std::string> block_types(const std::vector<std::string>& opposite, s
     types.push_back(text("{}{}Block2D", attends ? "Attn" : "", down ? "Down" : "Up"));
   }
   return types;
+}
+
+UNet2dConfig with_keys(UNet2dConfig config, const Json& json) {
+  accept_only(json, "_class_name", {"UNet2DModel"});
+  for_each_key(config, [&](std::string_view key, auto& field) { json.read(key, field); });
+  if (json.has("sample_size")) config.sample_size = read_sample_size(json["sample_size"]);
+  if (!config.out_channels) json["out_channels"].reject("a whole number");
+  for (const char* key : {"down_block_types", "up_block_types"}) {
+    if (json.has(key) && json[key].items().empty()) json[key].reject("one type for each level");
+  }
+
+  accept_only(json, "time_embedding_type", {"positional"});
+  accept_only(json, "act_fn", {"silu", "swish"});
+  accept_only(json, "downsample_type", {"conv"});
+  accept_only(json, "upsample_type", {"conv"});
+  accept_only(json, "mid_block_scale_factor", {1});
+  accept_only(json, "class_embed_type", {Json()});
+  // Only a learned time embedding uses it.
+  json.get<std::optional<int64_t>>("num_train_timesteps", {});
+  // EMAModel notes how it averaged the weights.
+  json.ignore({"decay", "inv_gamma", "min_decay", "optimization_step", "power", "update_after_step",
+               "use_ema_warmup"});
+  for (const auto& [key, value] : json.members()) {
+    if (key.starts_with('_')) json.ignore({key});
+  }
+  json.reject_unknown_keys();
+  return config;
+}
+
+/// Gives the lists that `json` leaves out as many levels as those that it has, by dropping the last
+/// levels or by repeating the last one.
+void fit_levels(UNet2dConfig& config, const Json& json) {
+  size_t levels = config.block_out_channels.size();
+  for (const char* key : {"up_block_types", "down_block_types", "block_out_channels"}) {
+    if (json.has(key)) levels = json[key].items().size();
+  }
+  const auto fit = [&](const char* key, auto& list) {
+    if (!json.has(key)) list.resize(levels, std::decay_t<decltype(list.back())>(list.back()));
+  };
+  fit("block_out_channels", config.block_out_channels);
+  fit("down_block_types", config.down_block_types);
+  std::ranges::reverse(config.up_block_types);
+  fit("up_block_types", config.up_block_types);
+  std::ranges::reverse(config.up_block_types);
+}
+
+/// Lowers the groups and the head size that `json` leaves out until they suit every level.
+void fit_divisors(UNet2dConfig& config, const Json& json) {
+  const size_t levels = config.block_out_channels.size();
+  if (config.down_block_types.size() != levels || config.up_block_types.size() != levels) return;
+  for (size_t level = 0; level < levels; ++level) {
+    const int64_t channels = std::max<int64_t>(config.block_out_channels[level], 1);
+    if (!json.has("norm_num_groups")) {
+      config.norm_num_groups = std::gcd(config.norm_num_groups, channels);
+    }
+    if (!json.has("attention_head_dim") && config.attention_head_dim && attends_at(config, level)) {
+      config.attention_head_dim = std::min(*config.attention_head_dim, channels);
+    }
+  }
+}
+
+UNet2dConfig resolved_in(const std::string& source, const UNet2dConfig& config) {
+  try {
+    return config.resolved();
+  } catch (const Error& error) {
+    fail("{}: {}", source, error.what());
+  }
 }
 
 }  // namespace
@@ -158,37 +232,19 @@ UNet2dConfig UNet2dConfig::resolved() const {
 }
 
 UNet2dConfig UNet2dConfig::from_json(std::string_view json_text, const std::string& source) {
-  const Json json = Json::parse(json_text, source);
-  accept_only(json, "_class_name", {"UNet2DModel"});
-  // In a file, what is absent does not follow the other keys: it is what diffusers would take.
-  UNet2dConfig config = UNet2dConfig{}.resolved();
-  for_each_key(config, [&](std::string_view key, auto& field) { json.read(key, field); });
-  config.sample_size = read_sample_size(json.get("sample_size", Json()));
-  if (!config.out_channels) json["out_channels"].reject("a whole number");
-  for (const char* key : {"down_block_types", "up_block_types"}) {
-    if (json.has(key) && json[key].items().empty()) json[key].reject("one type for each level");
-  }
+  // What is absent does not follow the other keys: it is what diffusers would take.
+  return resolved_in(source, with_keys(UNet2dConfig{}.resolved(), Json::parse(json_text, source)));
+}
 
-  accept_only(json, "time_embedding_type", {"positional"});
-  accept_only(json, "act_fn", {"silu", "swish"});
-  accept_only(json, "downsample_type", {"conv"});
-  accept_only(json, "upsample_type", {"conv"});
-  accept_only(json, "mid_block_scale_factor", {1});
-  accept_only(json, "class_embed_type", {Json()});
-  // Only a learned time embedding uses it.
-  json.get<std::optional<int64_t>>("num_train_timesteps", {});
-  // EMAModel notes how it averaged the weights.
-  json.ignore({"decay", "inv_gamma", "min_decay", "optimization_step", "power", "update_after_step",
-               "use_ema_warmup"});
-  for (const auto& [key, value] : json.members()) {
-    if (key.starts_with('_')) json.ignore({key});
-  }
-  json.reject_unknown_keys();
-  try {
-    return config.resolved();
-  } catch (const Error& error) {
-    fail("{}: {}", source, error.what());
-  }
+UNet2dConfig UNet2dConfig::with_json(std::string_view json_text, const std::string& source) const {
+  const Json json = Json::parse(json_text, source);
+  if (json.has("_class_name")) return from_json(json_text, source);
+  UNet2dConfig config = with_keys(resolved(), json);
+  if (!json.has("out_channels")) config.out_channels = config.in_channels;
+  if (!json.has("in_channels")) config.in_channels = config.out_channels.value_or(in_channels);
+  fit_levels(config, json);
+  fit_divisors(config, json);
+  return resolved_in(source, config);
 }
 
 std::string UNet2dConfig::to_json() const {

@@ -27,6 +27,8 @@ struct CodecConfig {
   static CodecConfig for_rate(int64_t sample_rate);
   /// An unknown key or a bad value is an error that names `source`.
   static CodecConfig from_json(std::string_view json, const std::string& source = "the config");
+  /// The same, where absent keys keep this config's values, and the segment is rounded up to hops.
+  CodecConfig with_json(std::string_view json, const std::string& source = "the config") const;
   std::string to_json() const;
 
   /// Samples per frame of tokens.

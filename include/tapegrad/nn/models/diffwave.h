@@ -28,6 +28,8 @@ struct DiffWaveConfig {
   static DiffWaveConfig for_rate(int64_t sample_rate);
   /// An unknown key or a bad value is an error that names `source`.
   static DiffWaveConfig from_json(std::string_view json, const std::string& source = "the config");
+  /// The same, where absent keys keep this config's values, and the segment is rounded up to hops.
+  DiffWaveConfig with_json(std::string_view json, const std::string& source = "the config") const;
   std::string to_json() const;
 
   int64_t hop() const;

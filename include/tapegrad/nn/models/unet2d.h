@@ -50,6 +50,10 @@ struct UNet2dConfig {
   /// unsupported value is an error.
   static UNet2dConfig from_json(std::string_view json_text,
                                 const std::string& source = "the config");
+  /// This config with the keys of a JSON text changed, and the others as far as they must follow.
+  /// A text with a "_class_name" is diffusers' own, and is read by from_json instead.
+  UNet2dConfig with_json(std::string_view json_text,
+                         const std::string& source = "the config") const;
   /// What diffusers reads as the same model.
   std::string to_json() const;
 
