@@ -10,6 +10,7 @@
 #include "tapegrad/autograd/profile.h"
 #include "tapegrad/nn/audio/vocoder.h"
 #include "tapegrad/nn/diffusion/pipeline.h"
+#include "tapegrad/nn/linear.h"
 #include "tapegrad/optim/optimizer.h"
 #include "tapegrad/train/fit.h"
 
@@ -118,6 +119,33 @@ TEST_P(TaskOnGpu, TrainsInHalfPrecision) {
 
 INSTANTIATE_TEST_SUITE_P(, TaskOnGpu, testing::Values("image", "audio", "vocoder", "codec"),
                          [](const auto& info) { return info.param; });
+
+/// A user's task whose loss takes a factor from the host, which changes after a capture would.
+class Annealed : public train::Task {
+ public:
+  explicit Annealed(const train::TaskSetup& setup)
+      : data_(std::make_shared<train::ImageDataset>(setup.options.data)) {}
+
+  nn::Module& model() override { return layer_; }
+  std::shared_ptr<const train::Dataset> data() const override { return data_; }
+  ModelSettings settings() const override { return {{"task", "image"}}; }
+  train::Loss loss(const train::Batch& batch, Random& /*random*/) override {
+    return {mean(square(layer_(batch.images))) * (batch.step < 4 ? 1 : 10)};
+  }
+
+ private:
+  std::shared_ptr<const train::Dataset> data_;
+  nn::Linear layer_{8, 1};
+};
+
+TEST_F(Training, AUsersTaskSeesEachStepsHostValues) {
+  const auto make = [](const train::TaskSetup& setup) { return std::make_unique<Annealed>(setup); };
+  const auto here = options("image", "cpu", cpu);
+  const auto there = options("image", "cuda", cuda);
+  train::fit(here, {}, make);
+  train::fit(there, {}, make);
+  expect_close_losses(there.out, here.out, 1e-3);
+}
 
 TEST_F(Training, ACheckpointResumesOnTheOtherDevice) {
   const auto unbroken = options("image", "unbroken", cpu);

@@ -24,9 +24,10 @@ struct Recipe {
   std::array<double, 2> betas = {0.9, 0.99};
   double weight_decay = 0.01;
   double max_grad_norm = 1;
-  /// Whether a GPU replays the step as a Graph, which runs none of the task's code. Turn it off if
-  /// the loss depends on anything on the host, such as a batch's step or indices.
-  bool graph = true;
+  /// Whether a GPU replays the step as a Graph, which runs none of the task's code. Turn it on only
+  /// if loss and after_step depend on nothing on the host, such as a batch's step or indices, and
+  /// neither read a tensor there nor upload one.
+  bool graph = false;
 };
 
 /// Means over a batch, each with one element.
@@ -54,8 +55,8 @@ class Task {
   /// Lines for the user, besides those of the data.
   virtual std::vector<std::string> describe() const { return {}; }
 
-  /// The loss on a batch or a part of one, which is on the model's device. This and after_step must
-  /// neither read a tensor on the host nor upload one. In evaluation the model is in eval mode.
+  /// The loss on a batch or a part of one, which is on the model's device. In evaluation the
+  /// model is in eval mode.
   virtual Loss loss(const Batch& batch, Random& random) = 0;
   /// Runs after each update of the weights, off the tape.
   virtual void after_step(Random& /*random*/) {}
