@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "tapegrad/core/held.h"
 #include "tapegrad/nn/audio/clip_info.h"
 #include "tapegrad/train/data_files.h"
 #include "tapegrad/train/dataset.h"
@@ -72,7 +73,7 @@ class AudioDataset final : public Dataset {
   class Clips;
 
   AudioDatasetOptions options_;
-  std::shared_ptr<const Clips> clips_;
+  Held<std::shared_ptr<const Clips>> clips_;
 };
 
 }  // namespace tapegrad::train

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "tapegrad/core/held.h"
 #include "tapegrad/train/dataset.h"
 
 namespace tapegrad::train {
@@ -71,7 +72,7 @@ class ImageDataset final : public Dataset {
 
  private:
   class Images;
-  std::shared_ptr<const Images> images_;
+  Held<std::shared_ptr<const Images>> images_;
   bool flip_;
   int64_t multiple_ = 1;
 };

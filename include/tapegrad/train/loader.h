@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tapegrad/autograd/tensor.h"
+#include "tapegrad/core/held.h"
 #include "tapegrad/train/dataset.h"
 
 namespace tapegrad::train {
@@ -92,7 +93,7 @@ class Loader {
 
  private:
   struct State;
-  std::unique_ptr<State> state_;
+  Held<std::unique_ptr<State>> state_;
 };
 
 }  // namespace tapegrad::train

@@ -110,12 +110,17 @@ NoiseSchedule::NoiseSchedule(NoiseScheduleOptions options) : options_(std::move(
   table_ = tensor(rows, {count, 3});
 }
 
+const std::vector<NoiseLevel>& NoiseSchedule::levels() const {
+  require(!levels_.empty(), "NoiseSchedule: this schedule was moved away");
+  return levels_;
+}
+
 void NoiseSchedule::to(Device device) { table_ = table_.to(device); }
 
 Corrupted NoiseSchedule::corrupt(const Tensor& clean, Random& random) const {
   check_clean(clean);
   const Tensor indices =
-      randint(0, std::ssize(levels_), {clean.size(0)}, random, {.device = clean.device()});
+      randint(0, std::ssize(levels()), {clean.size(0)}, random, {.device = clean.device()});
   return corrupt(clean, randn_like(clean, random), indices);
 }
 

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "tapegrad/core/held.h"
 #include "tapegrad/nn/audio/clip_info.h"
 #include "tapegrad/nn/models/codec.h"
 #include "tapegrad/nn/saved_model.h"
@@ -43,7 +44,7 @@ class AudioCodec {
   int rate() const { return static_cast<int>(network_->config().sample_rate); }
   int64_t frames_of(const ClipInfo& clip) const;
 
-  std::shared_ptr<const nn::Codec> network_;
+  Held<std::shared_ptr<const nn::Codec>> network_;
   Device device_;
   std::string id_;
 };

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "tapegrad/core/held.h"
 #include "tapegrad/nn/audio/vocoder.h"
 #include "tapegrad/nn/diffusion/pipeline.h"
 
@@ -40,7 +41,7 @@ class AudioPipeline {
 
  private:
   Pipeline pipeline_;
-  std::shared_ptr<const nn::LogMel> log_mel_;
+  Held<std::shared_ptr<const nn::LogMel>> log_mel_;
   int64_t samples_ = 0;
   std::optional<Vocoder> vocoder_;
   VocodeOptions vocode_;

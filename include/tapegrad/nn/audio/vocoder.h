@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "tapegrad/core/held.h"
 #include "tapegrad/nn/diffusion/sampler.h"
 #include "tapegrad/nn/models/diffwave.h"
 #include "tapegrad/nn/saved_model.h"
@@ -48,8 +49,8 @@ class Vocoder {
   Tensor denoise_block(const Tensor& spectrogram, int64_t first,
                        const VocodeOptions& options) const;
 
-  std::shared_ptr<const nn::DiffWave> network_;
-  std::shared_ptr<const nn::LogMel> log_mel_;
+  Held<std::shared_ptr<const nn::DiffWave>> network_;
+  Held<std::shared_ptr<const nn::LogMel>> log_mel_;
   NoiseSchedule schedule_;
   Device device_;
 };

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tapegrad/core/held.h"
 #include "tapegrad/nn/diffusion/sampler.h"
 #include "tapegrad/nn/saved_model.h"
 
@@ -84,7 +85,7 @@ class Pipeline {
                       const Progress& progress) const;
   Denoiser denoiser(const SampleOptions& options, int64_t first, int64_t count) const;
 
-  std::shared_ptr<const nn::UNet2d> unet_;
+  Held<std::shared_ptr<const nn::UNet2d>> unet_;
   PipelineConfig config_;
   NoiseSchedule schedule_;
   ModelSettings settings_;

@@ -60,7 +60,7 @@ class NoiseSchedule {
   const NoiseScheduleOptions& options() const { return options_; }
   Objective objective() const { return options_.objective; }
   /// The level of each training timestep, from the cleanest to the noisiest.
-  const std::vector<NoiseLevel>& levels() const { return levels_; }
+  const std::vector<NoiseLevel>& levels() const;
 
   /// Takes each sample of `clean` (N, ...) to a random level.
   Corrupted corrupt(const Tensor& clean, Random& random = default_random()) const;
