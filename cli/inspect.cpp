@@ -106,15 +106,17 @@ train::LabelOptions labels_of(const InspectRequest& options) {
 
 void inspect_images(const InspectRequest& options) {
   // A t10k-* file that is named outright is to be described, not trained on.
+  const bool is_idx = !io::is_folder(options.path) && !io::is_array_file(options.path);
   const train::ImageDataset images(options.path, {.channels = options.channels,
                                                   .labels = labels_of(options),
-                                                  .held_out = !io::is_folder(options.path),
+                                                  .held_out = is_idx,
                                                   .array = options.array});
   for (const std::string& line : images.describe()) print("{}", line);
   print_counts(images.classes(), images.size(), [&](int64_t i) { return images.label(i); });
   if (images.skipped() > 0) print("{} files skipped", images.skipped());
   print("fingerprint: {}", images.fingerprint());
-  if (train::has_held_out_images(options.path)) print("t10k-* is held out for validation");
+  if (train::has_held_out_images(options.path))
+    print("it has a held-out part, which --validate and evaluate take");
 }
 
 void inspect_folder(const InspectRequest& options) {

@@ -131,9 +131,8 @@ class Graph::State {
     if (++wasted_ == patience) {
       warn(
           "Graph: a tensor, a number or a mode that the function uses is replaced between calls, "
-          "so "
-          "it runs without a graph; write such tensors in place, pass numbers as tensors, and call "
-          "zero_grad inside the function");
+          "so it runs without a graph; write such tensors in place, pass numbers as tensors, and "
+          "call zero_grad inside the function");
     }
   }
 

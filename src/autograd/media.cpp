@@ -37,6 +37,7 @@ Array unit_images(const char* op, const Array& images, const GridOptions& option
   const double high = images.dtype() == uint8 ? 255 : options.high;
   Array result = plain_copy(op, images);
   std::for_each_n(result.data<float>(), result.numel(), [&](float& x) {
+    require(std::isfinite(x), "{}: the pixels hold NaN or infinity", op);
     x = static_cast<float>(std::clamp((x - low) / (high - low), 0.0, 1.0));
   });
   return result;

@@ -17,6 +17,10 @@ std::string escaped(std::string_view name);
 /// Of ASCII letters.
 std::string lower_case(std::string_view text);
 
+/// One spelling for what reads the same (NFKC): macOS stores an accent apart from its letter, and
+/// web pages bring no-break spaces. Bytes that are not UTF-8 leave the text as it is.
+std::string normalized(const std::string& text);
+
 /// The end of a file's name from its last dot on, in lower case, as in ".png".
 std::string extension(std::string_view path);
 

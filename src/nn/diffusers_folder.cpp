@@ -8,7 +8,6 @@
 #include "io/file.h"
 #include "io/folder.h"
 #include "io/json.h"
-#include "io/safetensors.h"
 #include "nn/diffusion/config.h"
 #include "nn/diffusion/scheduler_json.h"
 #include "nn/model_files.h"
@@ -102,6 +101,12 @@ void warn_of_differences(const SavedModel& model) {
 
 }  // namespace
 
+std::vector<std::string> diffusers_files(const std::string& folder) {
+  return {folder + "/model_index.json", folder + sidecar_name, folder + "/unet/config.json",
+          folder + "/unet" + weights_stem + ".safetensors",
+          folder + "/scheduler/scheduler_config.json"};
+}
+
 SavedModel read_diffusers_folder(const std::string& folder) {
   check_components(Json::read(folder + "/model_index.json"));
   const std::string unet = component_folder(folder, "unet");
@@ -115,9 +120,8 @@ SavedModel read_diffusers_folder(const std::string& folder) {
                             read_diffusion_settings(model.settings, io::escaped(folder)).pipeline,
                             io::escaped(scheduler));
 
-  const std::string weights = weights_path(unet);
-  for (const auto& [name, array] : io::read_all(weights, io::open_safetensors(weights).arrays)) {
-    model.weights.emplace(modern_name(name), array);
+  for (const auto& [name, weight] : read_weights(weights_path(unet)).weights) {
+    model.weights.emplace(modern_name(name), weight);
   }
   return model;
 }
@@ -129,8 +133,7 @@ void SavedModel::save_diffusers(const std::string& folder) const {
   io::make_folders(folder);
   io::make_folders(folder + "/unet");
   io::make_folders(folder + "/scheduler");
-  io::write_safetensors(folder + "/unet" + weights_stem + ".safetensors", to_arrays(weights),
-                        {{"format", "pt"}});
+  write_weights(folder + "/unet" + weights_stem + ".safetensors", weights, {});
   io::write_file(folder + "/unet/config.json", setting("model"));
   io::write_file(folder + "/scheduler/scheduler_config.json", setting("scheduler"));
   sidecar_of(*this).write(folder + sidecar_name);

@@ -71,12 +71,6 @@ SavedModel read_weights(const std::string& path) {
   return {.settings = metadata, .weights = to_tensors(arrays)};
 }
 
-std::vector<std::string> diffusers_files(const std::string& folder) {
-  return {folder + "/model_index.json", folder + "/tapegrad.json", folder + "/unet/config.json",
-          folder + "/unet/diffusion_pytorch_model.safetensors",
-          folder + "/scheduler/scheduler_config.json"};
-}
-
 std::vector<std::string> files_of_model(const std::string& path) {
   if (!io::is_folder(path)) return {path};
   std::vector<std::string> files = diffusers_files(path);

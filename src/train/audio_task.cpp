@@ -91,7 +91,7 @@ class AudioTask : public DiffusionTask {
 std::unique_ptr<Task> make_audio_task(const TaskSetup& setup) {
   require(!setup.options.flip, "train audio: --flip is for images");
   const Blueprint given = blueprint(setup);
-  AudioFolder folder(setup.options.data, given.labels);
+  AudioFolder folder(setup.options.data, given.labels, split_of(setup));
   const AudioSettings settings = choose_settings(setup, given, folder);
   const auto [mel, frames, samples] = settings;
   const int64_t channels =

@@ -40,7 +40,8 @@ Tensor examples(const Dataset& data) {
   return items;
 }
 
-AudioFolder wave_folder(const TrainOptions& options) {
+AudioFolder wave_folder(const TaskSetup& setup) {
+  const TrainOptions& options = setup.options;
   const auto refuse = [&](bool given, const char* flag, const char* reason) {
     require(!given, "train {}: {} does not apply, as {}", options.task, flag, reason);
   };
@@ -49,7 +50,7 @@ AudioFolder wave_folder(const TrainOptions& options) {
   refuse(options.width != 0 || options.height != 0, "--size",
          "--model and --seconds set the sizes");
   refuse(options.channels > 1, "--channels", "the model takes one channel at a time");
-  return AudioFolder(options.data);
+  return AudioFolder(options.data, {}, split_of(setup));
 }
 
 }  // namespace tapegrad::train

@@ -29,8 +29,12 @@ void write_clips(const std::string& stem, const Tensor& clips, int rate,
 /// A few items of the data, always the same ones, as (N, channels, samples).
 Tensor examples(const Dataset& data);
 
+inline Split split_of(const TaskSetup& setup) {
+  return setup.held_out ? Split::held_out : Split::training;
+}
+
 /// Opens the data of a task that learns from mono waves without labels.
-AudioFolder wave_folder(const TrainOptions& options);
+AudioFolder wave_folder(const TaskSetup& setup);
 
 /// A vocoder's or codec's config: the base's or one that suits the data, then as --model says, and
 /// then as the flags say.

@@ -111,7 +111,7 @@ class CodecTask : public Task {
 
 std::unique_ptr<Task> make_codec_task(const TaskSetup& setup) {
   require(!setup.options.objective, "train codec: --objective is for diffusion models");
-  return std::make_unique<CodecTask>(setup, wave_folder(setup.options));
+  return std::make_unique<CodecTask>(setup, wave_folder(setup));
 }
 
 }  // namespace tapegrad::train

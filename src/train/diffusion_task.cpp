@@ -90,7 +90,9 @@ nn::UNet2dConfig Blueprint::unet(int64_t sample_height, int64_t sample_width) co
 
 Blueprint blueprint(const TaskSetup& setup) {
   const TrainOptions& options = setup.options;
-  Blueprint result = {.labels = {.enabled = options.conditional, .pattern = options.label_pattern}};
+  Blueprint result = {.labels = {.enabled = options.conditional,
+                                 .pattern = options.label_pattern,
+                                 .column = options.array.labels}};
   if (!setup.base.empty()) {
     const auto [unet, config] = base_of(setup);
     result = {unet, unet.in_channels, config.height, config.width, result.labels};

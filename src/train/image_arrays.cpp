@@ -11,6 +11,7 @@
 #include "train/array_names.h"
 #include "train/find_files.h"
 #include "train/image_source.h"
+#include "train/splits.h"
 
 // The images and the labels in IDX files and in files of arrays.
 
@@ -64,7 +65,7 @@ std::optional<std::string> idx_part(const std::string& folder, bool held_out) {
 ImageArray idx_images(const std::string& path, const ImageDatasetOptions& options) {
   require(options.held_out || !base_name(path).starts_with("t10k-"),
           "{}: t10k-* files only ever validate; training needs train-*", io::escaped(path));
-  ImageArray images{.name = io::escaped(path), .array = io::open_idx(path)};
+  ImageArray images{.path = path, .name = io::escaped(path), .array = io::open_idx(path)};
   if (!options.labels.enabled) return images;
   std::string labels = renamed(renamed(path, "images", "labels"), "idx3", "idx1");
   const std::string twin = labels.ends_with(".gz") ? renamed(labels, ".gz", "") : labels + ".gz";
@@ -118,7 +119,7 @@ Labels find_labels(const std::string& path, const io::ArrayFile& file, const std
 
 ImageArray named_images(const std::string& path, const ImageDatasetOptions& options) {
   const io::ArrayFile file = io::open_array_file(path);
-  ImageArray images{.name = io::escaped(path)};
+  ImageArray images{.path = path, .name = io::escaped(path)};
   const std::string key = images_key(images.name, file, options.array.key, options.held_out);
   images.array = array_at(file, key);
   if (file.arrays.size() > 1) images.name += text(R"( ("{}"))", io::escaped(key));
@@ -156,7 +157,13 @@ std::optional<ImageArray> find_image_array(const std::string& path,
 }
 
 bool has_held_out_images(const std::string& path) {
-  if (io::is_folder(path)) return find_idx(path, "t10k-").has_value();
+  if (io::is_folder(path)) {
+    const auto is_image = [](std::string_view name) {
+      return has_media_extension(name, Media::images);
+    };
+    return find_idx(path, "t10k-") ||
+           SplitFolders(find_files(path, is_image), Split::held_out).any();
+  }
   if (io::is_array_file(path))
     return io::exists(path) && has_held_out_array(io::open_array_file(path));
   return is_idx_images(base_name(path)) && base_name(path).starts_with("t10k-");

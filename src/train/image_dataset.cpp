@@ -138,6 +138,7 @@ int64_t ImageDataset::label(int64_t index) const { return images_->label(index);
 int64_t ImageDataset::skipped() const { return images_->skipped(); }
 std::vector<std::string> ImageDataset::classes() const { return images_->source.labels.classes; }
 std::string ImageDataset::fingerprint() const { return images_->source.fingerprint(); }
+std::string ImageDataset::origin(int64_t index) const { return images_->source.origin(index); }
 
 void ImageDataset::pad_to_multiple(int64_t multiple) {
   require(multiple >= 1 && multiple <= io::max_resized_side,
@@ -158,6 +159,19 @@ void ImageDataset::read(int64_t index, Random& random, std::span<float> item) co
   const bool mirror = flip_ && random.next().below(2, 0) == 1;
   (pixels.dtype() == uint8 ? write_item<uint8_t> : write_item<float>)(pixels, mirror, shape,
                                                                       item.data());
+}
+
+std::optional<uint64_t> ImageDataset::content_hash(int64_t index) const {
+  const Shape shape = {channels(), height(), width()};
+  std::vector<float> item(shape.numel());
+  write_item<uint8_t>(io::to_byte_pixels(images_->pixels(index)), false, shape, item.data());
+  const int64_t plane = height() * width();
+  bool is_blank = true;
+  for (int64_t i = 0; is_blank && i < shape.numel(); ++i)
+    is_blank = item[i] == item[i / plane * plane];
+  if (is_blank) return std::nullopt;
+  return std::hash<std::string_view>()(
+      {reinterpret_cast<const char*>(item.data()), item.size() * sizeof(float)});
 }
 
 std::vector<std::string> ImageDataset::describe() const {

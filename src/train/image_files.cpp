@@ -45,7 +45,8 @@ std::string describe_formats(const std::vector<io::ImageHeader>& headers) {
 }  // namespace
 
 ImageSource image_files(const std::string& path, const ImageDatasetOptions& options) {
-  const auto files = std::make_shared<DataFiles>(path, Media::images, options.labels);
+  const auto files = std::make_shared<DataFiles>(
+      path, Media::images, options.labels, options.held_out ? Split::held_out : Split::training);
   const bool decode = files->total_bytes() <= fully_checked_bytes;
   std::atomic<bool> transparent = false;
   ImageSource source{.files = true};
@@ -69,9 +70,11 @@ ImageSource image_files(const std::string& path, const ImageDatasetOptions& opti
   source.read = [files](int64_t index, int64_t enough_side) {
     return io::read_image(files->path(index), enough_side);
   };
+  source.origin = [files](int64_t index) { return io::escaped(files->path(index)); };
   source.fingerprint = [files] { return files->fingerprint(); };
   source.description = {text("{} images in {} ({})", source.count, io::escaped(path),
                              describe_formats(source.headers))};
+  for (const std::string& line : files->describe()) source.description.push_back(line);
   return source;
 }
 

@@ -16,6 +16,7 @@ using Range = std::pair<double, double>;
 using ReadRows = std::function<Array(int64_t first, int64_t count)>;
 
 constexpr Range byte_range = {0, 255};
+constexpr int64_t fully_read_bytes = int64_t{1} << 30;
 
 bool could_be_channels(int64_t size) { return size <= 4; }
 
@@ -78,7 +79,6 @@ struct Summary {
 /// Looks at all of an array, or at evenly spaced rows of a large one. Which it is depends on the
 /// data alone, so that a resumed run comes to the same result.
 Summary summarise(const ImageArray& images, const ReadRows& rows) {
-  constexpr int64_t fully_read_bytes = int64_t{1} << 30;
   constexpr int64_t block_bytes = int64_t{32} << 20;
   constexpr int64_t sampled_rows = 256;
   const int64_t count = images.array->shape()[0];
@@ -160,9 +160,15 @@ ImageSource image_rows(const ImageArray& images, const ImageDatasetOptions& opti
     const Array pixels = as_pixels(rows(index, 1).select(0, 0), planar);
     return floats ? to_unit_range(name, pixels, range) : kernels::contiguous(pixels);
   };
-  source.fingerprint = [=] {
-    return text("{} {} from {:g} to {:g} with checksum {:08x}", dtype, shape, range.first,
-                range.second, summary.checksum.value());
+  source.origin = [name = images.name](int64_t index) {
+    return text("image {} of {}", index, name);
+  };
+  source.fingerprint = [=, path = images.path, bytes = images.array->bytes()] {
+    const std::string summarised = text("{} {} from {:g} to {:g} with checksum {:08x}", dtype,
+                                        shape, range.first, range.second, summary.checksum.value());
+    return bytes <= fully_read_bytes
+               ? summarised
+               : text("{}, contents {:08x}", summarised, io::checksum_of(io::InputFile(path)));
   };
   const char* order = planar ? "NCHW" : "NHWC";
   source.description = {

@@ -25,6 +25,7 @@ struct ImageSource {
 
   /// Pixels as io::read_image gives them.
   std::function<Array(int64_t index, int64_t enough_side)> read = {};
+  std::function<std::string(int64_t index)> origin = {};
   /// Whether each image is a file: slow to decode, and perhaps found damaged only then.
   bool files = false;
   /// Whether the values are finer than bytes, and are to stay so.
@@ -37,6 +38,7 @@ struct ImageSource {
 
 /// Stored images and where they are from.
 struct ImageArray {
+  std::string path = {};
   /// For messages.
   std::string name = {};
   std::shared_ptr<const io::StoredArray> array = {};

@@ -4,6 +4,7 @@
 #include <array>
 #include <filesystem>
 #include <map>
+#include <set>
 #include <span>
 #include <sstream>
 
@@ -76,7 +77,9 @@ Table read_jsonl(const std::string& bytes, const std::string& name) {
 }
 
 /// A column of numbers with a gap in it is saved as 1.0, 2.0 and so on.
-std::string class_of(std::string cell) {
+std::string class_of(const std::string& given) {
+  std::string cell = io::normalized(given);
+  cell.erase(cell.find_last_not_of(' ') + 1).erase(0, cell.find_first_not_of(' '));
   if (cell.ends_with(".0") && cell.find_first_not_of("-0123456789") == cell.size() - 2) {
     cell.resize(cell.size() - 2);
   }
@@ -89,7 +92,7 @@ class Labeller {
   Labeller(const std::string& folder, const std::vector<DataFile>& files)
       : folder_(folder), names_(files.size()), origins_(files.size()) {
     for (size_t i = 0; i < files.size(); ++i) {
-      const std::string& name = files[i].name;
+      const std::string name = io::normalized(files[i].name);
       by_name_.emplace(name, i);
       by_name_.emplace(name.substr(0, name.rfind('.')), i);
       by_own_name_.emplace(base_name(name), i);
@@ -138,11 +141,12 @@ class Labeller {
     require(!label.starts_with('[') || !label.ends_with(']'),
             "{}: has the list {}, but a file can have only one class", origin, label);
     std::ranges::replace(file, '\\', '/');
-    auto found = by_name_.equal_range(std::filesystem::path(home + file).lexically_normal());
+    auto found =
+        by_name_.equal_range(std::filesystem::path(io::normalized(home + file)).lexically_normal());
     // A table may give a bare name for a file in a sub-folder, or a path from another machine.
     const bool is_loose = file.find('/') == std::string::npos || file[0] == '/' || file[1] == ':';
     if (found.first == found.second && is_loose) {
-      found = by_own_name_.equal_range(std::string(base_name(file)));
+      found = by_own_name_.equal_range(io::normalized(std::string(base_name(file))));
     }
     if (found.first == found.second) return;
     require(std::next(found.first) == found.second, R"({}: "{}" could be more than one file)",
@@ -151,6 +155,13 @@ class Labeller {
     require(names_[i].empty() || names_[i] == label,
             R"({}: gives "{}" the class "{}", but {} gives it "{}")", origin, file, label,
             origins_[i], names_[i]);
+    const auto& [spelling, place] =
+        spellings_.try_emplace(io::lower_case(label), label, origin).first->second;
+    if (spelling != label && warned_.insert(label).second) {
+      warn(text(
+          R"({}: the class "{}" is another than "{}" of {}; spell them alike to make them one)",
+          origin, label, spelling, place));
+    }
     names_[i] = label;
     origins_[i] = origin;
   }
@@ -161,6 +172,9 @@ class Labeller {
   std::multimap<std::string, size_t> by_own_name_;
   std::vector<std::string> names_;
   std::vector<std::string> origins_;
+  /// How each class was first spelled, and where. Case can matter, as between letters of a font.
+  std::map<std::string, std::pair<std::string, std::string>> spellings_;
+  std::set<std::string> warned_;
 };
 
 }  // namespace

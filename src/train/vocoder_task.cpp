@@ -74,7 +74,7 @@ class VocoderTask : public Task {
 }  // namespace
 
 std::unique_ptr<Task> make_vocoder_task(const TaskSetup& setup) {
-  return std::make_unique<VocoderTask>(setup, wave_folder(setup.options));
+  return std::make_unique<VocoderTask>(setup, wave_folder(setup));
 }
 
 }  // namespace tapegrad::train

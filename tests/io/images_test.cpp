@@ -416,6 +416,7 @@ TEST_F(ImageFiles, TensorsGoToPicturesAndBack) {
   EXPECT_ERROR(save_image(scratch / "a.png", zeros({5, 8, 8})), "save_image", "1 to 4 channels");
   EXPECT_ERROR(save_image(scratch / "a.jpg", zeros({8, 8})), ".png");
   EXPECT_ERROR(make_grid(Tensor()), "make_grid");
+  EXPECT_ERROR(save_image(scratch / "a.png", zeros({8, 8}) / 0), "save_image", "NaN");
 }
 
 }  // namespace

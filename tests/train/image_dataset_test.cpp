@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <cmath>
+#include <filesystem>
+#include <fstream>
 
 #include "io/file.h"
 #include "io/hdf5.h"
@@ -272,6 +274,39 @@ TEST_F(ImageData, T10kOnlyEverValidates) {
   EXPECT_VALUES(everything(ImageDataset(data)).images, ones({1, 1, 5, 5}));
   EXPECT_VALUES(everything(ImageDataset(data, {.held_out = true})).images, -ones({1, 1, 5, 5}));
   EXPECT_EQ(ImageDataset(data, {.labels = {.enabled = true}}).classes(), Names{"7"});
+}
+
+TEST_F(ImageData, AFolderWithSplitsGivesOnePartAtATime) {
+  for (const char* name : {"train/a.png", "train/b.png", "val/c.png"}) picture(name);
+  EXPECT_TRUE(has_held_out_images(scratch / "data"));
+  EXPECT_FALSE(has_held_out_images(scratch / "data/train"));
+  EXPECT_EQ(ImageDataset(scratch / "data").size(), 2);
+  const ImageDataset held_out(scratch / "data", {.held_out = true});
+  ASSERT_EQ(held_out.size(), 1);
+  EXPECT_EQ(held_out.origin(0), scratch / "data/val/c.png");
+}
+
+TEST_F(ImageData, APictureHasOneHashInAFileAndInAnArrayAndABlankOneHasNone) {
+  const Tensor pixels = randint(0, 256, {2, 3, 5, 6}).to(float32) / 255;
+  picture("a.png", pixels[1]);
+  picture("blank.png", ones({3, 5, 6}) * rand({3, 1, 1}));
+  const ImageDataset files(scratch / "data", {.flip = true});
+  const ImageDataset rows = from_npy(pixels);
+  ASSERT_TRUE(files.content_hash(0));
+  EXPECT_EQ(files.content_hash(0), rows.content_hash(1));
+  EXPECT_NE(files.content_hash(0), rows.content_hash(0));
+  EXPECT_FALSE(files.content_hash(1));
+}
+
+TEST_F(ImageData, AnEditOfAnArrayThatIsTooLargeToSummariseChangesTheFingerprint) {
+  const std::string path =
+      scratch.write("train-images-idx3-ubyte", "\0\0\x08\x03\0\x20\0\0\0\0\0\x20\0\0\0\x20"s);
+  constexpr int64_t end = 16 + (int64_t{1} << 31);
+  std::filesystem::resize_file(path, end);
+  const auto fingerprint = [&] { return ImageDataset(path, {.cache_bytes = 0}).fingerprint(); };
+  const std::string before = fingerprint();
+  std::fstream(path).seekp(end - 1).put('x');
+  EXPECT_NE(fingerprint(), before);
 }
 
 }  // namespace

@@ -81,6 +81,19 @@ TEST_F(Layouts, ACsvGivesTheSameLabelsHoweverItWasSaved) {
   EXPECT_EQ(warnings.count(), 0);
 }
 
+TEST_F(Layouts, AnAccentMatchesHoweverItIsEncoded) {
+  make({"e\u0301.png", "b.png"});
+  scratch.write("metadata.csv",
+                "file,label\n\u00e9.png,caf\u00e9 noir\nb.png,cafe\u0301\u00a0noir");
+  EXPECT_EQ(found(), (Lines{"b.png caf\u00e9 noir", "e\u0301.png caf\u00e9 noir"}));
+  EXPECT_EQ(warnings.count(), 0);
+}
+
+TEST_F(Layouts, ClassesThatDifferOnlyInCaseAreNamed) {
+  EXPECT_EQ(with_table("file,label\na.png,cat\nb.png,Cat"), (Lines{"a.png cat", "more/b.png Cat"}));
+  EXPECT_EQ(warnings.count(R"(line 3: the class "Cat" is another than "cat")"), 1);
+}
+
 TEST_F(Layouts, JsonLinesGiveLabelsThatMayBeNumbers) {
   EXPECT_EQ(with_table("{\"file_name\": \"a.png\", \"label\": 1.0}\r\n\r\n"
                        "{\"label\": 1, \"file_name\": \"more/b.png\"}",

@@ -37,8 +37,8 @@ struct ImageDatasetOptions {
   /// Mirrors half of the images, at random.
   bool flip = false;
   LabelOptions labels = {};
-  /// Takes the validation split, or else the test split, rather than the training one: `t10k-*`
-  /// among IDX files, and arrays such as `val/images` or `x_test` in a file.
+  /// Takes the validation split, or else the test split, rather than the training one: a
+  /// sub-folder such as `val/`, `t10k-*` among IDX files, or an array such as `x_test` in a file.
   bool held_out = false;
   ArrayOptions array = {};
   /// What may be kept in memory; more is streamed. At most a quarter of the free memory is used.
@@ -69,6 +69,8 @@ class ImageDataset final : public Dataset {
   std::vector<std::string> describe() const override;
   std::string fingerprint() const override;
   int64_t skipped() const override;
+  std::optional<uint64_t> content_hash(int64_t index) const override;
+  std::string origin(int64_t index) const override;
 
  private:
   class Images;

@@ -47,7 +47,9 @@ int64_t suitable_batch(const nn::UNet2d& unet, Device device) {
 }
 
 int64_t class_index(const std::vector<std::string>& classes, const std::string& label) {
-  const auto found = std::ranges::find(classes, label);
+  auto found = std::ranges::find(classes, label);
+  if (found == classes.end())
+    found = std::ranges::find(classes, io::normalized(label), io::normalized);
   if (found != classes.end()) return found - classes.begin();
   require(!classes.empty(), "sample: this model has no classes, so it cannot make a \"{}\"",
           io::escaped(label));

@@ -15,8 +15,7 @@ struct EncodedClip {
   /// int64 (channels, codebooks, frames), on the CPU.
   Tensor tokens = {};
   ClipInfo clip = {};
-  /// The AudioCodec::id() of their maker, which alone decodes them. If it is empty, any codec
-  /// tries.
+  /// The AudioCodec::id() of their maker, which alone decodes them. If empty, any codec tries.
   std::string codec = {};
 
   /// As HDF5. The first channel is the data set `tokens`, the second `tokens_2`, and so on.
