@@ -14,7 +14,7 @@ include(cmake/Dependencies.cmake)
 
 # Kernels register themselves from their own files, so no list of sources exists to fall behind.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp capi/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/(io/ffmpeg|kernels/cuda|train/transports)/")
+list(FILTER sources EXCLUDE REGEX "/src/(io/on_demand|kernels/cuda|train/transports)/")
 add_library(tapegrad SHARED ${sources})
 compile_by_folder(tapegrad)
 add_library(tapegrad::tapegrad ALIAS tapegrad)
@@ -32,7 +32,7 @@ target_link_options(tapegrad PRIVATE LINKER:-z,nodelete
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/kernels/cpu/*.cpp)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "$<$<OR:$<CONFIG:Release>,$<CONFIG:>>:-O3>;-ffp-contract=fast")
 
-include(cmake/Ffmpeg.cmake)
+include(cmake/Decoders.cmake)
 include(cmake/Cuda.cmake)
 
 if(TAPEGRAD_BUILD_PROGRAM OR TAPEGRAD_BUILD_TESTS)

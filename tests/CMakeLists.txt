@@ -39,7 +39,7 @@ set_source_files_properties(autograd/every_op_test.cpp core/includes_test.cpp PR
                             COMPILE_DEFINITIONS TAPEGRAD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # They make their files with the libraries of the formats.
-target_link_libraries(io_tests PRIVATE HDF5::HDF5 PkgConfig::MEDIA)
+target_link_libraries(io_tests PRIVATE HDF5::HDF5 PkgConfig::MEDIA PkgConfig::TIFF)
 
 add_dependencies(cli_tests tapegrad_cli conformance)
 set_source_files_properties(cli/conformance_test.cpp PROPERTIES

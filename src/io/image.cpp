@@ -1,8 +1,11 @@
 #include "io/image.h"
 
+#include <dlfcn.h>
+
 #include <utility>
 
 #include "core/check.h"
+#include "core/own_libraries.h"
 #include "io/file.h"
 #include "io/image_decoder.h"
 
@@ -14,6 +17,14 @@ using Decoder = DecodedImage (*)(const EncodedImage&);
 constexpr int64_t signature_bytes = 12;
 constexpr int64_t usual_header_bytes = int64_t{128} << 10;
 constexpr int64_t max_file_bytes = (int64_t{1} << 31) - 1;
+
+DecodedImage decode_tiff(const EncodedImage& image) {
+  static auto* const decode = reinterpret_cast<decltype(&tapegrad_decode_tiff)>(
+      dlsym(load_back_end("tiff", "libtiff"), "tapegrad_decode_tiff"));
+  DecodedImage result;
+  decode(image, result);
+  return result;
+}
 
 Decoder decoder_for(std::string_view start) {
   using namespace std::string_view_literals;

@@ -41,8 +41,8 @@ DecodedImage decode_jpeg(const EncodedImage& image);
 DecodedImage decode_webp(const EncodedImage& image);
 DecodedImage decode_bmp(const EncodedImage& image);
 DecodedImage decode_gif(const EncodedImage& image);
-/// It reads what it needs from the file, and nothing from `bytes`.
-DecodedImage decode_tiff(const EncodedImage& image);
+/// In libtapegrad_tiff.so. It reads what it needs from the file, and nothing from `bytes`.
+extern "C" void tapegrad_decode_tiff(const EncodedImage& image, DecodedImage& result);
 
 /// Takes the orientation and the profile from the chunks of a PNG.
 void read_png_metadata(const EncodedImage& image, DecodedImage& result);

@@ -102,15 +102,18 @@ class TwoProcesses : public Launched {
 };
 
 TEST_F(TwoProcesses, FollowOneProcessAndSpeakOnce) {
-  const Arguments more = {"--conditional",   "--flip",         "--validate",
-                          scratch / "image", "--sample-every", "6"};
+  const Arguments more = {"--conditional",    "--flip",         "--validate",
+                          scratch / "unseen", "--sample-every", "6"};
+  for (int i = 0; i < 4; ++i)
+    save_image(scratch / text("unseen/{}/{}.png", i % 2, i), rand({3, 4, 4}));
+  scratch.write("unseen/0/broken.png", "not an image");
   scratch.write("image/0/damaged.png", "not an image");
   ASSERT_TRUE(run(train("one", 6) + more).is(0));
   const Outcome outcome = run_two(train("two", 6) + more + Arguments{"--accumulate", "3"});
   ASSERT_TRUE(outcome.is(0, {"2 processes"}));
   for (const char* key : {"loss", "grad_norm", "validation_loss"}) expect_alike(key);
   EXPECT_EQ(outcome.out, scratch / "two" + "\n");
-  for (const char* once : {"training: ", "step 6/6", "damaged.png"}) {
+  for (const char* once : {"training: ", "step 6/6", "damaged.png", "broken.png"}) {
     EXPECT_EQ(times(once, outcome.err), 1) << outcome.err;
   }
   EXPECT_TRUE(io::exists(scratch / "two/samples/000006.png"));

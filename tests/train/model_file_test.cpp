@@ -22,7 +22,7 @@ class ModelFile : public testing::Test {
   TrainOptions options(const std::string& task, const std::string& file) const {
     return {.task = task,
             .data = scratch_ / (task == "image" ? "image" : "sound"),
-            .out = scratch_ / task,
+            .out = scratch_ / "run",
             .model = file.empty() ? "" : scratch_.write("model.json", file),
             .resume = true,
             .batch_size = 1,

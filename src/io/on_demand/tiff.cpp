@@ -315,6 +315,8 @@ class TiffReader {
 
 }  // namespace
 
-DecodedImage decode_tiff(const EncodedImage& image) { return TiffReader(image).read(); }
+void tapegrad_decode_tiff(const EncodedImage& image, DecodedImage& result) {
+  result = TiffReader(image).read();
+}
 
 }  // namespace tapegrad::io

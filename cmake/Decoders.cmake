@@ -1,0 +1,27 @@
+# libtapegrad_ffmpeg.so and libtapegrad_tiff.so, which libtapegrad.so loads from its own folder for
+# the first file that needs them. FFmpeg is slow to load. libtiff brings C++ libraries, which would
+# bind to the templates of a plug-in that uses tapegrad, and so keep it from being unloaded.
+
+pkg_check_modules(FFMPEG REQUIRED IMPORTED_TARGET libavcodec>=59.37 libavformat libavutil libswresample)
+pkg_check_modules(TIFF REQUIRED IMPORTED_TARGET libtiff-4>=4.5)
+
+# Whatever links to tapegrad has them built. They link to its file, since its target would make
+# them depend on themselves.
+add_library(tapegrad_decoders INTERFACE)
+target_link_libraries(tapegrad INTERFACE $<BUILD_INTERFACE:tapegrad_decoders>)
+
+function(add_decoder name)
+  add_library(tapegrad_${name} MODULE ${PROJECT_SOURCE_DIR}/src/io/on_demand/${name}.cpp)
+  target_include_directories(tapegrad_${name} PRIVATE ${PROJECT_SOURCE_DIR}/include
+                                                      ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(tapegrad_${name} PRIVATE $<TARGET_LINKER_FILE:tapegrad> fmt::fmt ${ARGN})
+  target_link_options(tapegrad_${name} PRIVATE LINKER:--no-undefined
+                      LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  set_target_properties(tapegrad_${name} PROPERTIES INSTALL_RPATH $ORIGIN
+                                                    INSTALL_RPATH_USE_LINK_PATH ON)
+  add_dependencies(tapegrad_${name} tapegrad)
+  add_dependencies(tapegrad_decoders tapegrad_${name})
+endfunction()
+
+add_decoder(ffmpeg PkgConfig::FFMPEG)
+add_decoder(tiff PkgConfig::TIFF)
