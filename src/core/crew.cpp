@@ -6,14 +6,20 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <chrono>
+#include <algorithm>
 #include <climits>
 
 namespace tapegrad {
 namespace {
 
-/// Longer than most gaps between kernels, and far shorter than a turn on a shared core.
-constexpr std::chrono::microseconds spin_time(100);
+using Clock = std::chrono::steady_clock;
+
+/// Spinning saves a wake-up, but on a shared core it uses up the thread's turn. So a thread spins
+/// for about as long as it has just worked.
+Clock::duration spin_time(Clock::duration worked) {
+  using namespace std::chrono_literals;
+  return std::clamp<Clock::duration>(worked, 50us, 1ms);
+}
 
 void relax() {
 #if defined(__x86_64__)
@@ -41,9 +47,8 @@ void Crew::Counter::add(int32_t amount) {
   if (sleepers_ > 0) syscall(SYS_futex, &value_, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
-void Crew::Counter::wait_while(uint32_t value) {
-  using Clock = std::chrono::steady_clock;
-  for (const auto end = Clock::now() + spin_time; value_ == value && Clock::now() < end;) relax();
+void Crew::Counter::wait_while(uint32_t value, std::chrono::nanoseconds spin) {
+  for (const auto end = Clock::now() + spin; value_ == value && Clock::now() < end;) relax();
   while (value_ == value) {
     ++sleepers_;
     syscall(SYS_futex, &value_, FUTEX_WAIT_PRIVATE, value, nullptr);
@@ -63,20 +68,25 @@ void Crew::run(int threads, const Job& job) {
   threads_ = threads;
   job_ = &job;
   jobs_posted_.add(1);
+  const auto start = Clock::now();
   job(0);
   job_ = nullptr;
-  while (const uint32_t count = helpers_at_work_.value()) helpers_at_work_.wait_while(count);
+  const auto spin = spin_time(Clock::now() - start);
+  while (const uint32_t count = helpers_at_work_.value()) helpers_at_work_.wait_while(count, spin);
 }
 
 void Crew::help(int thread, uint32_t seen) {
   take_place(thread);
-  while (true) {
-    jobs_posted_.wait_while(seen);
+  for (Clock::duration worked = {};;) {
+    jobs_posted_.wait_while(seen, spin_time(worked));
+    const auto start = Clock::now();
     seen = jobs_posted_.value();
     if (is_dismissed_) return;
     helpers_at_work_.add(1);
     if (const Job* job = job_; job != nullptr && thread < threads_) (*job)(thread);
     helpers_at_work_.add(-1);
+    // A small kernel among large ones does not make it impatient.
+    worked += (Clock::now() - start - worked) / 8;
   }
 }
 

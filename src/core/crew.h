@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <thread>
@@ -29,7 +30,7 @@ class Crew {
    public:
     uint32_t value() const { return value_; }
     void add(int32_t amount);
-    void wait_while(uint32_t value);
+    void wait_while(uint32_t value, std::chrono::nanoseconds spin);
 
    private:
     std::atomic<uint32_t> value_ = 0;
