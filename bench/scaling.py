@@ -35,7 +35,8 @@ def show_cores(only: list[str], rounds: int) -> None:
 
 def beside_busy_programs(step: Callable[[], Reading]) -> Reading:
     """The step while each core also runs a program that never rests."""
-    rivals = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in os.sched_getaffinity(0)]
+    busy = ["sh", "-c", "while :; do :; done"]
+    rivals = [subprocess.Popen(busy) for _ in os.sched_getaffinity(0)]
     try:
         return step()
     finally:

@@ -40,9 +40,14 @@ train::Outputs outputs_of(const ClipRequest& options) {
   return train::Outputs(options.overwrite).reads_model(options.model).reads(options.in);
 }
 
-AudioCodec open_codec(const ClipRequest& options) {
+/// For the commands that write clips.
+train::Outputs clips_of(const ClipRequest& options) {
+  return outputs_of(options).spares_data_of(options.model);
+}
+
+AudioCodec open_codec(const ClipRequest& options, train::Outputs outputs) {
   AudioCodec codec = AudioCodec::load(options.model, train::choose_device(options.device));
-  outputs_of(options).claim(options.out);
+  outputs.claim(options.out);
   io::make_parent_folders(options.out);
   return codec;
 }
@@ -56,18 +61,18 @@ int reconstruct(ClipRequest options) {
     };
     train::reconstruct(SavedModel::load(options.model),
                        {options.in, options.out, options.vocode,
-                        train::choose_device(options.device), outputs_of(options)});
+                        train::choose_device(options.device), clips_of(options)});
   }
   return finish(options);
 }
 
 int encode(const ClipRequest& options) {
-  open_codec(options).encode(options.in).save(options.out);
+  open_codec(options, outputs_of(options)).encode(options.in).save(options.out);
   return finish(options);
 }
 
 int decode(const ClipRequest& options) {
-  open_codec(options).decode(EncodedClip::load(options.in), options.out);
+  open_codec(options, clips_of(options)).decode(EncodedClip::load(options.in), options.out);
   return finish(options);
 }
 

@@ -273,7 +273,10 @@ int run(const InspectRequest& options) {
         inspect == inspect_image || inspect == inspect_clip || inspect == inspect_arrays,
         "--out writes one image, clip or array, but {} is a model, a config or a data set",
         options.path);
-    train::Outputs(options.overwrite).reads(options.path).claim(options.out);
+    train::Outputs(options.overwrite)
+        .reads(options.path)
+        .reads(options.array.labels)
+        .claim(options.out);
   }
   inspect(options);
   return 0;

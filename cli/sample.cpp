@@ -34,6 +34,7 @@ enum class Output : uint8_t { grid, array, folder };
 train::Outputs outputs_of(const SampleRequest& options) {
   return train::Outputs(options.overwrite)
       .reads_model(options.model)
+      .spares_data_of(options.model)
       .reads_model(options.vocoder)
       .reads(options.from)
       .reads(options.noise);

@@ -43,6 +43,7 @@ BackwardPass::BackwardPass(Recording& tape, const Tensor& y, const std::vector<T
   require(y.array() && y.variable()->tape == tape.id,
           "backward: this tape did not record the value; compute it while the tape is the "
           "innermost one, outside NoGrad, from a tensor with requires_grad_()");
+  for (const Tensor& input : inputs) input.array();  // Refuses one that was moved away.
   mark_gaps(inputs);
   mark_targets(inputs);
   plan();

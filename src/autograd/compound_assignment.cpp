@@ -9,8 +9,10 @@ namespace {
 bool is_shared(const Tensor& x) {
   const std::shared_ptr<Variable>& base = x.variable()->base;
   const Variable& root = base ? *base : *x.variable();
-  return x.variable().use_count() > 1 || base.use_count() > 1 ||
-         (root.is_borrowed && x.array().storage().use_count() > (base ? 2 : 1));
+  const Variable& first = root.lender ? *root.lender : root;
+  const int own_holders = 1 + (base ? 1 : 0) + (root.lender ? 1 : 0);
+  return x.variable().use_count() > 1 || base.use_count() > 1 || root.lender.use_count() > 1 ||
+         (first.is_borrowed && x.array().storage().use_count() > own_holders);
 }
 
 template <char Sign, class T>
@@ -33,6 +35,10 @@ Tensor& assign(const char* in_place, Tensor& a, const T& b) {
             Sign);
     return a = overwritten<Sign>(a, b);
   }
+  require(!is_paused() || !is_recorded(a),
+          "{0}=: inside NoGrad this would cut the tensor off its tape; write a = a {0} b if that "
+          "is meant",
+          Sign);
   require(!is_shared(a),
           "{0}=: a copy or a view shares the tensor {1}, and would keep the old values; write "
           "a = a {0} b to change this handle alone, or a.{2}(b) to change them all",

@@ -43,6 +43,7 @@ const Array& source(const char* op, const Tensor& from, const Array& to) {
 Tensor written(const Tensor& x, const Tensor& from = {}) {
   x.variable()->array.mark_written();
   if (!from.defined() || !is_floating(x.dtype()) || is_paused()) return x;
+  if (from.variable() == x.variable()) return x;
   Gap gap = from.requires_grad() ? new_gap(Gap::Cause::write) : gap_of(from);
   if (gap.cause == Gap::Cause::none) return x;
   if (gap.cause != Gap::Cause::gradient) gap.cause = Gap::Cause::write;

@@ -18,6 +18,14 @@ Variable& Tensor::state(const char* op) const {
   return *variable_;
 }
 
+void Tensor::check_successor(const Tensor& other) const {
+  if (!defined() || !variable_->is_leaf || !other.defined()) return;
+  require(other.variable_->is_leaf || !other.name().empty(),
+          "the parameter {} would no longer learn if it were replaced by a plain value; write the "
+          "values with copy_(), or assign a tensor with requires_grad_()",
+          name());
+}
+
 const Array& Tensor::array() const {
   if (variable_) return variable_->array;
   require(!was_moved_, "Tensor: this tensor was moved away; use the one that it was moved to");

@@ -129,6 +129,9 @@ SavedModel read_diffusers_folder(const std::string& folder) {
 void SavedModel::save_diffusers(const std::string& folder) const {
   require(settings.contains("pipeline") || task() == "image",
           "{}: diffusers has no pipeline for a {}; export it as safetensors", source, task());
+  require(!io::exists(folder + "/" + checkpoint_name),
+          "{} holds a run, whose checkpoint would hide the export; choose another folder",
+          io::escaped(folder));
   warn_of_differences(*this);
   io::make_folders(folder);
   io::make_folders(folder + "/unet");

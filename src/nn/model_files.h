@@ -13,6 +13,8 @@
 namespace tapegrad {
 
 inline constexpr const char* checkpoint_name = "checkpoint.h5";
+/// Where a run last found its data. It is kept out of the checkpoint, which people pass on.
+inline constexpr const char* data_path_name = "data_path.txt";
 
 /// Fails unless this release reads that version.
 void check_format_version(const std::string& path, int64_t version);

@@ -55,7 +55,10 @@ Tensor& Module::add_parameter(std::string name, const Tensor& value) {
   require(!value.defined() || is_floating(value.dtype()),
           "add_parameter: \"{}\" must hold floats, but is {}; use add_buffer", name, value.dtype());
   if (value.defined()) value.requires_grad_();
-  return tree().add_slot({.name = std::move(name), .tensor = value, .role = Role::parameter});
+  Tensor& own =
+      tree().add_slot({.name = std::move(name), .tensor = value, .role = Role::parameter});
+  own.is_parameter_ = true;
+  return own;
 }
 
 Tensor& Module::add_buffer(std::string name, const Tensor& value, const BufferOptions& options) {

@@ -11,7 +11,8 @@ namespace tapegrad::nn {
 
 void ModuleTree::visit(const Visitor& visitor, const std::string& prefix) const {
   for (const Slot& slot : slots) {
-    if (slot.tensor.defined()) visitor(prefix + slot.name, slot);
+    // Unlike defined(), array() refuses a tensor that was moved away.
+    if (slot.tensor.array()) visitor(prefix + slot.name, slot);
   }
   for (const Child& child : children) of(*child.module).visit(visitor, prefix + child.name + ".");
 }

@@ -73,7 +73,7 @@ void WeightedLayer::set_weight(const Tensor& values) {
                                                  : weight;
   require(values.defined() && values.shape() == stored.shape(),
           "set_weight: the values must be {}, but are {}", stored.shape(), values.array());
-  stored.copy_(values);
+  stored.copy_(values.detach());
   if (weight_g.defined()) decompose(weight_v.detach(), weight_g, weight_v);
   if (weight_orig.defined()) estimate_singular_vectors();
 }

@@ -15,7 +15,7 @@ namespace {
 
 /// What one step of a tiny denoiser gives, in the order in which it is computed.
 std::vector<std::pair<const char*, Tensor>> trial_step(Device device) {
-  manual_seed(0);
+  default_random() = Random();
   nn::Sequential model(nn::Conv2d(3, 8, 3, {.padding = 1}), nn::ResBlock(8, 16, {.groups = 4}),
                        nn::AttentionBlock(16, {.head_dim = 8, .groups = 4}), nn::GroupNorm(4, 16),
                        nn::SiLU(), nn::Conv2d(16, 3, 3, {.padding = 1}));

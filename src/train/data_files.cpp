@@ -74,10 +74,11 @@ DataFiles::DataFiles(const std::string& path, Media media, const LabelOptions& l
   std::erase_if(files_, [&](const DataFile& file) { return !splits.takes(file.name); });
   if (!labels.enabled) return;
 
+  const std::string part = splits.any() ? text("{} ({})", name, splits.describe()) : name;
   if (!listed) names = class_names(names, labels.pattern);
   const bool has_none = std::ranges::all_of(names, &std::string::empty);
   if (listed) {
-    require(!has_none, R"({}: its metadata gives no class to any of its {}, such as "{}")", name,
+    require(!has_none, R"({}: its metadata gives no class to any of its {}, such as "{}")", part,
             noun(media), io::escaped(files_[0].name));
     description_.emplace_back("taking the classes from the metadata");
     assign_labels(names, "the metadata gives it no class");
@@ -85,10 +86,10 @@ DataFiles::DataFiles(const std::string& path, Media media, const LabelOptions& l
     require(!has_none,
             "{}: has no labels: put each class in a sub-folder, use --label-pattern, or give "
             "metadata.csv a column \"label\" or one that --labels names",
-            name);
+            part);
     assign_labels(names, "it is in no class's sub-folder");
   } else {
-    require(!has_none, R"({}: --label-pattern '{}' matches no file's name, such as "{}")", name,
+    require(!has_none, R"({}: --label-pattern '{}' matches no file's name, such as "{}")", part,
             io::escaped(labels.pattern), io::escaped(base_name(files_[0].name)));
     assign_labels(names, "its name does not match --label-pattern");
   }

@@ -82,7 +82,10 @@ class Run {
       return status();
     }
     introduce();
-    if (processes_.is_first()) folder_.open_metrics(position_.step, plan_.steps);
+    if (processes_.is_first()) {
+      folder_.open_metrics(position_.step, plan_.steps);
+      folder_.note_data(options_.data);
+    }
     Loader loader(task_->data(), {.batch_size = plan_.batch_size,
                                   .seed = plan_.seed,
                                   .part = stepper_->part(),

@@ -4,6 +4,7 @@
 #include <array>
 #include <filesystem>
 #include <map>
+#include <regex>
 #include <set>
 #include <span>
 #include <sstream>
@@ -61,6 +62,9 @@ Table read_jsonl(const std::string& bytes, const std::string& name) {
   std::string line;
   for (int64_t number = 1; std::getline(lines, line); ++number) {
     if (line.find_first_not_of(" \t\r") == std::string::npos) continue;
+    // Python writes a missing number as NaN, which is not JSON.
+    static const std::regex missing(R"((": ?)NaN(?=[,}]))");
+    if (line.find("NaN") != std::string::npos) line = std::regex_replace(line, missing, "$1null");
     io::CsvRow row = {.line = number};
     std::vector<std::string>& columns = rows[0].cells;
     for (const auto& [key, value] :

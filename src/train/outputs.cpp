@@ -14,6 +14,7 @@
 #include "io/file.h"
 #include "io/folder.h"
 #include "nn/model_files.h"
+#include "train/find_files.h"
 
 namespace tapegrad::train {
 namespace {
@@ -61,13 +62,30 @@ Outputs& Outputs::reads_model(const std::string& path) {
   return *this;
 }
 
+Outputs& Outputs::spares_data_of(const std::string& model) {
+  const fs::path run = io::is_folder(model) ? fs::path(model) : fs::path(model).parent_path();
+  if (overwrite_ || !io::exists(run / data_path_name)) return *this;
+  if (const auto id = id_of(io::read_file(run / data_path_name))) training_data_[*id] = model;
+  return *this;
+}
+
 void Outputs::claim_folder(const std::string& folder) const {
   const fs::path real = real_path(folder);
+  bool is_in_a_run = false;
   for (fs::path outer = real; outer.has_relative_path(); outer = outer.parent_path()) {
     const auto id = id_of(outer);
-    if (!id || !inputs_.contains(*id)) continue;
-    fail("{} {} {}, and an input is never written to; choose another --out", io::escaped(folder),
-         outer == real ? "is the input" : "lies in the input", io::escaped(inputs_.at(*id)));
+    if (!id) continue;
+    if (inputs_.contains(*id)) {
+      fail("{} {} {}, and an input is never written to; choose another --out", io::escaped(folder),
+           outer == real ? "is the input" : "lies in the input", io::escaped(inputs_.at(*id)));
+    }
+    if (training_data_.contains(*id) && !is_in_a_run) {
+      fail(
+          "{} would become part of the data that {} is trained on, in {}; choose another --out, or "
+          "insist with --overwrite",
+          io::escaped(folder), io::escaped(training_data_.at(*id)), io::escaped(outer.native()));
+    }
+    is_in_a_run |= is_run(outer);
   }
 }
 

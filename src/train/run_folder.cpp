@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cstring>
 #include <filesystem>
+#include <regex>
 #include <string_view>
 #include <thread>
 
@@ -97,17 +98,33 @@ void RunFolder::claim(const TrainOptions& options) const {
     if (!hides_nothing || !io::is_subfolder(path_, data)) outputs.reads(data);
   }
   outputs.claim_folder(path_);
-  for (const char* own : {checkpoint_name, "metrics.jsonl", "loss.svg", "samples"}) {
+  for (const char* own :
+       {checkpoint_name, data_path_name, "metrics.jsonl", "loss.svg", "samples"}) {
     outputs.claim(path_ + "/" + own);
   }
+  if (is_own) return;
+  require(!io::exists(path_ + "/model_index.json"),
+          "{} holds a diffusers pipeline, which a run would hide; choose another --out", name_);
+  const auto is_media = [](std::string_view name) {
+    return has_media_extension(name, Media::images) || has_media_extension(name, Media::audio);
+  };
+  require(options.overwrite || find_files(path_, is_media, 0).empty(),
+          "{} holds pictures or clips, which a run would hide from every search for data; choose "
+          "another --out, or insist with --overwrite",
+          name_);
+}
+
+void RunFolder::note_data(const std::string& path) const {
+  io::write_file(path_ + "/" + data_path_name,
+                 path.empty() ? "" : std::filesystem::absolute(path).native());
 }
 
 void RunFolder::remove_earlier_run() const {
   std::filesystem::remove(checkpoint_path());
   if (!io::is_folder(path_ + "/samples")) return;
   const auto is_of_a_step = [](std::string_view name) {
-    const size_t digits = name.find_first_not_of("0123456789");
-    return digits >= 6 && digits < name.size() && (name[digits] == '.' || name[digits] == '-');
+    static const std::regex step_and_number(R"(\d{6,}(-\d+)?\.\w+)");
+    return std::regex_match(name.begin(), name.end(), step_and_number);
   };
   for (const DataFile& file : find_files(path_ + "/samples", is_of_a_step, 0)) {
     std::filesystem::remove(path_ + "/samples/" + file.name);

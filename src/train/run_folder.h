@@ -25,6 +25,8 @@ class RunFolder {
   bool has_checkpoint() const;
   /// Fails unless a training with these options may write here, by the rule of Outputs.
   void claim(const TrainOptions& options) const;
+  /// Lets later commands keep what they make out of the data.
+  void note_data(const std::string& path) const;
 
   /// Starts metrics.jsonl, or cuts it back to the lines up to `step`, from where the run goes on
   /// to `steps`. The dashboards follow it. From step 0, nothing is left of an earlier run.

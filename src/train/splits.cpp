@@ -1,6 +1,7 @@
 #include "train/splits.h"
 
 #include <algorithm>
+#include <regex>
 
 #include "core/check.h"
 #include "io/file.h"
@@ -10,10 +11,11 @@ namespace {
 
 enum class SplitKind : uint8_t { other, training, validation, test };
 
-/// By the words of a name, as in "Training", "val2017", "seg_test" and "dev-clean".
+/// By the words of a name, as in "Training", "val2017", "seg_test", "trainA" and "dev-clean".
 SplitKind kind_of_folder(const std::string& name) {
   constexpr std::string_view letters = "abcdefghijklmnopqrstuvwxyz";
-  const std::string plain = io::lower_case(name);
+  static const std::regex next_word("([a-z])([A-Z])");
+  const std::string plain = io::lower_case(std::regex_replace(name, next_word, "$1 $2"));
   for (size_t at = plain.find_first_of(letters); at != std::string::npos;) {
     const size_t end = plain.find_first_not_of(letters, at);
     const std::string word = " " + plain.substr(at, end - at) + " ";

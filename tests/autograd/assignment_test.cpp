@@ -85,5 +85,21 @@ TEST(MovedTensor, IsAnErrorEvenWhereItMayBeAbsent) {
 }
 // NOLINTEND(bugprone-use-after-move)
 
+TEST(CompoundAssignment, InsideNoGradNeverCutsAResultOffItsTape) {
+  const Tensor w = ones({1}).requires_grad_();
+  const Tape tape;
+  Tensor y = w * 2;
+  const NoGrad no_grad;
+  EXPECT_ERROR(y += 1, "NoGrad");
+}
+
+TEST(CompoundAssignment, TakesADetachedTensorOnceItsSourceHasGone) {
+  Tensor source = ones({1});
+  Tensor detached = source.detach();
+  EXPECT_ERROR(detached += 1, "shares");
+  source = {};
+  EXPECT_TRUE(holds(detached += 1, {2}));
+}
+
 }  // namespace
 }  // namespace tapegrad

@@ -107,12 +107,30 @@ TEST_F(Images, SamplesReplaceNothing) {
   ASSERT_TRUE(run(train("run")).is(0));
   const std::string picture = scratch / "sprites/elf/0.png";
   const std::string before = io::read_file(picture);
-  EXPECT_TRUE(run(sample("run", "sprites/elf")).is(0));
+  for (const char* out : {"sprites", "sprites/elf", "sprites/new/grid.png"}) {
+    EXPECT_TRUE(run(sample("run", out)).is(1, {"would become part of the data"}));
+  }
+  EXPECT_TRUE(run(sample("run", "sprites/elf") + Arguments{"--overwrite"}).is(0));
   EXPECT_TRUE(io::exists(scratch / "sprites/elf/5.png"));
   EXPECT_TRUE(run(sample("run", "sprites/elf/0.png")).is(1, {"--overwrite"}));
   EXPECT_TRUE(run(sample("run", "sprites/elf/0.png") + Arguments{"--from", picture, "--overwrite"})
                   .is(1, {"is the input"}));
   EXPECT_EQ(io::read_file(picture), before);
+}
+
+TEST_F(Images, ARunInItsDataTakesSamples) {
+  ASSERT_TRUE(run(train("sprites/run")).is(0));
+  EXPECT_TRUE(run(sample("sprites/run", "sprites/run/grid.png")).is(0));
+  EXPECT_TRUE(run(train("sprites/run", 3) + Arguments{"--resume"}).is(0));
+}
+
+TEST_F(Images, ARunHidesNoPicturesAndSharesNoFolderWithAnExport) {
+  save_image(scratch / "other/a.png", rand({1, 4, 4}));
+  EXPECT_TRUE(run(train("other")).is(1, {"holds pictures"}));
+  ASSERT_TRUE(run(train("run")).is(0));
+  EXPECT_TRUE(run({"export", scratch / "run", "--out", scratch / "run"}).is(1, {"holds a run"}));
+  ASSERT_TRUE(run({"export", scratch / "run", "--out", scratch / "pipeline"}).is(0));
+  EXPECT_TRUE(run(train("pipeline")).is(1, {"holds a diffusers pipeline"}));
 }
 
 TEST_F(Images, SamplesThatAreNotFiniteAreAnError) {

@@ -49,13 +49,24 @@ TEST(Random, ACopyOrASeekRepeatsDraws) {
   EXPECT_EQ(again.first_sample, 16);
 }
 
-TEST(Random, EachThreadHasItsOwnDefault) {
-  manual_seed(7);
-  std::jthread([] {
-    EXPECT_EQ(default_random().seed(), 0);
-    manual_seed(8);
-  }).join();
-  EXPECT_EQ(default_random().seed(), 7);
+TEST(Random, EachThreadHasItsOwnDefaultWhichFollowsTheMainSeed) {
+  const auto seeds_after = [](uint64_t seed) {
+    manual_seed(seed);
+    std::array<uint64_t, 2> seeds = {};
+    for (uint64_t& own : seeds) {
+      std::thread([&] {
+        own = default_random().seed();
+        manual_seed(99);
+      }).join();
+    }
+    EXPECT_EQ(default_random().seed(), seed);
+    return seeds;
+  };
+  const auto seeds = seeds_after(7);
+  EXPECT_NE(seeds[0], 7);
+  EXPECT_NE(seeds[0], seeds[1]);
+  EXPECT_EQ(seeds_after(7), seeds);
+  EXPECT_NE(seeds_after(8), seeds);
 }
 
 TEST(Random, UniformFillsItsRangeEvenly) {

@@ -121,6 +121,8 @@ TEST_F(SoundFormats, ACutFileIsNamed) {
   };
   for (const auto& [name, how] : {std::pair{"a.m4a", "-movflags faststart"},
                                   {"a.aac", ""},
+                                  {"a.ac3", ""},
+                                  {"a.mp2", ""},
                                   {"a.webm", ""},
                                   {"live.webm", "-f webm - | cat >"},
                                   {"a.mp3", ""},

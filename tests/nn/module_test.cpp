@@ -272,5 +272,15 @@ TEST(ModuleList, IteratesAndChecksItsIndex) {
   EXPECT_ERROR(list[2], "ModuleList", "no entry 2");
 }
 
+TEST(Parameters, AreNeitherReplacedByPlainValuesNorLostByAMove) {
+  Linear layer(1, 1);
+  EXPECT_ERROR(layer.weight = layer.weight * 2, "weight", "copy_");
+  Tensor copy = layer.weight;
+  copy = copy * 2;
+  layer.weight = copy.requires_grad_();
+  const Tensor taken = std::move(layer.weight);
+  EXPECT_ERROR(layer.state_dict(), "moved away");
+}
+
 }  // namespace
 }  // namespace tapegrad::nn

@@ -265,6 +265,7 @@ TEST_F(Fit, OverwritingStartsAfreshAndLeavesNothingOfTheOldRun) {
   options.resume = false;
   train("run");
   scratch.write("run/samples/000015.png", "old");
+  const std::string favourite = scratch.write("run/samples/000015-best.png", "mine");
   scratch.write("run/samples/favourite.png", "mine");
   options.seed = 1;
   train("fresh");
@@ -275,6 +276,7 @@ TEST_F(Fit, OverwritingStartsAfreshAndLeavesNothingOfTheOldRun) {
   train("run");
   EXPECT_TRUE(test::same_run(scratch / "fresh", scratch / "run"));
   EXPECT_FALSE(io::exists(scratch / "run/samples/000015.png"));
+  EXPECT_TRUE(io::exists(favourite));
   EXPECT_TRUE(io::exists(scratch / "run/samples/favourite.png"));
 }
 

@@ -58,7 +58,12 @@ TEST_F(Layouts, SplitsMayLieWithinTheClasses) {
 
 TEST_F(Layouts, SplitsAloneGiveNoLabels) {
   make({"train/1.png", "test/2.png"});
-  EXPECT_ERROR(found(), "has no labels");
+  EXPECT_ERROR(found(), "taking train/", "has no labels");
+}
+
+TEST_F(Layouts, ACapitalStartsAWordOfASplitsName) {
+  make({"TrainImages/cat/1.png", "testA/cat/2.png"});
+  EXPECT_EQ(found(), Lines{"TrainImages/cat/1.png cat"});
 }
 
 TEST_F(Layouts, ATrainAmongVehiclesIsAClass) {
@@ -96,7 +101,7 @@ TEST_F(Layouts, ClassesThatDifferOnlyInCaseAreNamed) {
 
 TEST_F(Layouts, JsonLinesGiveLabelsThatMayBeNumbers) {
   EXPECT_EQ(with_table("{\"file_name\": \"a.png\", \"label\": 1.0}\r\n\r\n"
-                       "{\"label\": 1, \"file_name\": \"more/b.png\"}",
+                       "{\"age\": NaN, \"label\": 1, \"file_name\": \"more/b.png\"}",
                        "metadata.jsonl"),
             (Lines{"a.png 1", "more/b.png 1"}));
 }

@@ -16,6 +16,9 @@ namespace tapegrad {
 
 struct Variable;
 class Tensor;
+namespace nn {
+class Module;
+}
 
 /// Views of one tensor. They are const, because `x.chunk(2)[0] = t` would write nothing.
 using Pieces = const std::vector<Tensor>;
@@ -34,15 +37,17 @@ class Tensor {
   Tensor() = default;
   /// A plain value that shares the array's storage. It is undefined if the array is.
   explicit Tensor(Array array);
-  Tensor(const Tensor&) = default;
-  Tensor(Tensor&& other) noexcept { *this = std::move(other); }
+  Tensor(const Tensor& other) noexcept : variable_(other.variable_), was_moved_(other.was_moved_) {}
+  Tensor(Tensor&& other) noexcept
+      : variable_(std::move(other.variable_)), was_moved_(std::exchange(other.was_moved_, true)) {}
   ~Tensor() = default;
 
-  /// Makes this handle refer to another tensor. No values are written.
-  Tensor& operator=(const Tensor&) & = default;
-  Tensor& operator=(Tensor&& other) & noexcept {
-    was_moved_ = std::exchange(other.was_moved_, true);
-    variable_ = std::exchange(other.variable_, nullptr);
+  /// Makes this handle refer to another tensor. No values are written. A module's parameter takes
+  /// only another parameter, since a plain value would no longer learn.
+  Tensor& operator=(Tensor other) & {
+    if (is_parameter_) check_successor(other);
+    variable_ = std::move(other.variable_);
+    was_moved_ = other.was_moved_;
     return *this;
   }
   void operator=(const Tensor&) && = delete;  // For y[0] = t, use y[0].copy_(t) or set_grad(t).
@@ -177,9 +182,13 @@ class Tensor {
   Variable& state(const char* op) const;
   void read(void* target, Dtype dtype) const;
   void* host_data(Dtype dtype, bool writable) const;
+  void check_successor(const Tensor& other) const;
 
   std::shared_ptr<Variable> variable_;
   bool was_moved_ = false;
+  /// Of the module's own handle, and of no copy.
+  bool is_parameter_ = false;
+  friend nn::Module;
 };
 
 /// The values, cut short if there are many, then the shape, dtype and device.

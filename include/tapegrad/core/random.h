@@ -81,7 +81,8 @@ class Random {
   Draw next_;
 };
 
-/// The calling thread's source, used by every draw that is given none. It starts from seed 0.
+/// The calling thread's source, used by every draw that is given none. The main thread's starts
+/// from seed 0. The others' seeds follow from its seed and from the order in which they first draw.
 Random& default_random();
 
 /// Restarts the calling thread's source from `seed`.

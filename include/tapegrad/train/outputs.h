@@ -21,6 +21,10 @@ class Outputs {
   /// Protects what a model consists of. The rest of its folder may be written to.
   Outputs& reads_model(const std::string& path);
 
+  /// Keeps pictures and clips out of the folder that a run was trained on, where they would become
+  /// its data. Only `overwrite` lets them in.
+  Outputs& spares_data_of(const std::string& model);
+
   /// Fails unless the result that is made from `source` may go to `path`.
   void claim(const std::string& path, const std::string& source = "");
   /// Fails unless new files may be added to `folder`.
@@ -42,6 +46,7 @@ class Outputs {
   std::map<FileId, std::string> inputs_;
   /// The folders that lead to an input.
   std::map<FileId, std::string> around_inputs_;
+  std::map<FileId, std::string> training_data_;
   std::map<std::string, std::string> sources_;
 };
 

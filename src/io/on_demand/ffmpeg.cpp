@@ -1,5 +1,5 @@
-// The sound that libsndfile cannot read. FFmpeg's libraries take long to load, so this is a module.
-// FFmpeg never learns the file's path, and gets bytes only through the callbacks here.
+// The sound that libsndfile cannot read. FFmpeg never learns the file's path, and gets bytes only
+// through the callbacks here.
 
 #include <unistd.h>
 
@@ -208,7 +208,7 @@ class FfmpegDecoder : public SoundDecoder {
       av_packet_unref(packet_.get());
     }
     constexpr double padding_seconds = 0.25;
-    truncated |= promised_seconds() > seconds_ + padding_seconds;
+    truncated |= ends_short_ || promised_seconds() > seconds_ + padding_seconds;
     return false;
   }
 
@@ -223,6 +223,10 @@ class FfmpegDecoder : public SoundDecoder {
     }
     const bool is_short = id == AV_CODEC_ID_MP3 ? bytes.size() < mp3_frame_bytes(bytes)
                                                 : (packet_->flags & AV_PKT_FLAG_CORRUPT) != 0;
+    // The frames of AC-3 and MP2 have one size, but for padding. MP2 comes as if it were MP3.
+    const bool is_mp2 = id == AV_CODEC_ID_MP3 && bytes.size() > 1 && (bytes[1] & 6) == 4;
+    ends_short_ = bytes.size() + 2 < frame_bytes_;
+    frame_bytes_ = id == AV_CODEC_ID_AC3 || is_mp2 ? bytes.size() : 0;
     const bool is_sent = avcodec_send_packet(codec_.get(), packet_.get()) >= 0;
     // Plain samples of unknown length end wherever the file does.
     const bool has_length = promised_seconds() > 0 || stream_->nb_frames > 0;
@@ -281,6 +285,8 @@ class FfmpegDecoder : public SoundDecoder {
   int64_t taken_ = 0;
   int64_t last_time_ = INT64_MIN;
   double seconds_ = 0;
+  size_t frame_bytes_ = 0;
+  bool ends_short_ = false;
   bool is_drained_ = false;
 };
 
