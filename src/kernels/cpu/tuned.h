@@ -27,7 +27,13 @@
         return first.dtype() == (type) && HWY_DYNAMIC_DISPATCH(name)(first, rest...); \
       })
 #define TAPEGRAD_TUNED(name) TAPEGRAD_TUNED_FOR(float32, name)
-#define TAPEGRAD_INLINE [[gnu::always_inline]] inline
-/// For a lambda whose vectors must stay in registers.
+
+/// For a lambda whose vectors must stay in registers. A sanitizer keeps them in memory anyway, and
+/// takes many minutes to instrument each inlined copy.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define TAPEGRAD_INLINED
+#else
 #define TAPEGRAD_INLINED __attribute__((always_inline))
+#endif
+#define TAPEGRAD_INLINE TAPEGRAD_INLINED inline
 #endif
