@@ -42,26 +42,32 @@ float peak(const Array& samples) {
 Polarity& Polarity::add(const Array& samples) {
   check_samples("Polarity", samples);
   const int64_t channels = std::min<int64_t>(samples.size(0), 64);
-  energies_.resize(channels);
-  products_with_first_.resize(channels);
-  const float* first = samples.data<float>();
+  products_.resize(channels);
   const int64_t stride = samples.stride(1);
   for (int64_t c = 0; c < channels && channels > 1; ++c) {
-    along(samples, c, [&](int64_t i, double x) {
-      energies_[c] += x * x;
-      products_with_first_[c] += x * first[i * stride];
-    });
+    products_[c].resize(c + 1);
+    for (int64_t earlier = 0; earlier <= c; ++earlier) {
+      const float* other = samples.data<float>() + (earlier * samples.stride(0));
+      along(samples, c,
+            [&](int64_t i, double x) { products_[c][earlier] += x * other[i * stride]; });
+    }
   }
   return *this;
 }
 
 uint64_t Polarity::inverted() const {
-  // Below this correlation, the mean of two channels has under a quarter of their power.
-  constexpr double opposed = -0.5;
   uint64_t bits = 0;
-  for (size_t c = 1; c < energies_.size(); ++c) {
-    const bool is_inverted =
-        products_with_first_[c] < opposed * std::sqrt(energies_[0] * energies_[c]);
+  for (size_t c = 1; c < products_.size(); ++c) {
+    // Below a correlation of -0.5, the mean of two channels has under a quarter of their power.
+    double closest = 0.5;
+    bool is_inverted = false;
+    for (size_t earlier = 0; earlier < c; ++earlier) {
+      const double scale = std::sqrt(products_[earlier].back() * products_[c].back());
+      const double product = products_[c][earlier];
+      if (std::abs(product) <= closest * scale) continue;
+      closest = std::abs(product) / scale;
+      is_inverted = (product < 0) != (((bits >> earlier) & 1U) != 0);
+    }
     bits |= uint64_t{is_inverted} << c;
   }
   return bits;

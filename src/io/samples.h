@@ -17,7 +17,8 @@ void check_samples(std::string_view what, const Array& samples, int64_t channels
 /// The largest absolute sample.
 float peak(const Array& samples);
 
-/// Finds the channels that are in opposite phase to the first, as a miswired cable leaves them.
+/// Finds the channels that are in opposite phase to an earlier one, as a miswired cable leaves
+/// them.
 class Polarity {
  public:
   /// Takes in the next piece of a clip.
@@ -26,8 +27,8 @@ class Polarity {
   uint64_t inverted() const;
 
  private:
-  std::vector<double> energies_;
-  std::vector<double> products_with_first_;
+  /// Of each channel with those before it, and lastly with itself.
+  std::vector<std::vector<double>> products_;
 };
 
 /// Mono is the mean of all channels, and is copied to make more. Otherwise channel c of the result

@@ -79,6 +79,12 @@ TEST_F(AudioFiles, ChannelsInOppositePhaseDoNotCancel) {
   EXPECT_EQ(Polarity().add(tones(8000, 800)).inverted(), 0);
 }
 
+TEST_F(AudioFiles, ChannelsInOppositePhaseDoNotCancelAfterAnUnusedOne) {
+  const Tensor live(tones(8000, 800).narrow(0, 0, 1));
+  save_audio(scratch / "a.wav", cat({0 * live, live, -live, -live}), 8000);
+  EXPECT_VALUES(load_audio(scratch / "a.wav", {.channels = 1}).samples, 0.75 * live, 1e-4);
+}
+
 TEST_F(AudioFiles, StreamAndSeekInEveryFormat) {
   const Array samples = tones(16000, 12000);
   for (const std::string name : {"a.wav", "a.flac", "a.aiff", "a.ogg", "a.mp3"}) {

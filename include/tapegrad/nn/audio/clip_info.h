@@ -19,7 +19,7 @@ struct ClipInfo {
   /// The largest absolute sample.
   double peak = 0;
   SampleFormat format = SampleFormat::int16;
-  /// A bit for each channel that is in opposite phase to the first.
+  /// A bit for each channel that is in opposite phase to an earlier one.
   uint64_t inverted = 0;
   /// Whether a piece can be read without decoding all that comes before it.
   bool can_seek = true;
