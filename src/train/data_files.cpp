@@ -60,8 +60,12 @@ DataFiles::DataFiles(const std::string& path, Media media, const LabelOptions& l
               ? "PNG, JPEG, WebP, TIFF, GIF, BMP and IDX (give a file of arrays by its own path)"
               : "WAV, FLAC, Ogg, MP3, AIFF, M4A, WebM and the like");
 
+  const bool takes_tables = labels.enabled && labels.pattern.empty();
+  // Data for a model's known classes may be in sub-folders, where its training data had a table.
+  require(!takes_tables || !tables.empty() || labels.column.empty() || !labels.classes.empty(),
+          "{}: --labels names a column, but there is no metadata.csv or metadata.jsonl", name);
   // Tables are read before the split is taken, since a name in one may mean a file of either part.
-  const auto listed = labels.enabled && labels.pattern.empty()
+  const auto listed = takes_tables && !tables.empty()
                           ? classes_in_tables(folder_, tables, files_, labels.column)
                           : std::nullopt;
   const SplitFolders splits(files_, split);

@@ -138,6 +138,10 @@ DiffusionTask::DiffusionTask(const TaskSetup& setup, const DiffusionPlan& plan)
   settings_["task"] = setup.options.task;
   const std::string& pattern = setup.options.label_pattern;
   if (!pattern.empty()) settings_["label_pattern"] = io::Json(pattern).dump();
+  // A file of labels belongs to the training data alone, but a name holds for other data too.
+  const std::string& labels = setup.options.array.labels;
+  if (!labels.empty() && io::extension(labels) != ".npy")
+    settings_["labels"] = io::Json(labels).dump();
 }
 
 Recipe DiffusionTask::recipe() const {

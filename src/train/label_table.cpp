@@ -192,10 +192,6 @@ std::optional<std::vector<std::string>> classes_in_tables(const std::string& fol
                                                           const std::vector<DataFile>& tables,
                                                           const std::vector<DataFile>& files,
                                                           const std::string& column) {
-  require(!tables.empty() || column.empty(),
-          "{}: --labels names a column, but there is no metadata.csv or metadata.jsonl",
-          io::escaped(folder));
-  if (tables.empty()) return std::nullopt;
   Labeller labeller(folder, files);
   bool has_labels = false;
   for (const DataFile& table : tables) has_labels |= labeller.read(table.name, column);

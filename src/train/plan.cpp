@@ -44,7 +44,8 @@ Json identity(const Plan& plan, const ModelSettings& settings) {
                            {"--flip", plan.flip},
                            {"the data set (--data)", plan.data}});
   for (const auto& [name, value] : settings) {
-    if (name != "task") all.set("the " + name, Json::parse(value, name));
+    // The data's fingerprint holds the labels themselves.
+    if (name != "task" && name != "labels") all.set("the " + name, Json::parse(value, name));
   }
   return all;
 }

@@ -176,6 +176,23 @@ TEST_F(Images, ValidationIsWhatEvaluatePrintsAndChangesNothing) {
             logged(scratch / "run", "validation_loss").back());
 }
 
+TEST_F(Images, EvaluateTakesTheColumnThatWasTrainedOn) {
+  scratch.write(
+      "sprites/metadata.csv",
+      "file_name,label,armed\n0.png,0,1\n1.png,0,1\n2.png,0,1\n3.png,1,0\n4.png,1,0\n5.png,1,0\n");
+  ASSERT_TRUE(run(train("run") + Arguments{"--conditional", "--labels", "armed"}).is(0));
+  const auto printed = [&](const char* data, const Arguments& flags = {}) {
+    const Outcome outcome =
+        run(Arguments{"evaluate", scratch / "run", "--data", scratch / data} + flags);
+    EXPECT_TRUE(outcome.is(0));
+    return outcome.out;
+  };
+  EXPECT_EQ(printed("sprites"), printed("sprites", {"--labels", "armed"}));
+  EXPECT_NE(printed("sprites"), printed("sprites", {"--labels", "label"}));
+  save_image(scratch / "sorted/1/0.png", rand({4, 7, 5}));
+  EXPECT_NE(printed("sorted"), "");
+}
+
 TEST_F(Images, FineTuningStartsAsTheSourceWhateverTheClasses) {
   ASSERT_TRUE(run(train("plain")).is(0));
   const auto from = [&](const char* source) {
