@@ -99,10 +99,12 @@ Blueprint blueprint(const TaskSetup& setup) {
     if (setup.held_out) {
       result.labels.enabled = !config.classes.empty();
       result.labels.classes = config.classes;
-      if (options.label_pattern.empty() && setup.base.contains("label_pattern")) {
-        result.labels.pattern =
-            io::Json::parse(setup.base.at("label_pattern"), "label_pattern").as<std::string>();
-      }
+      const auto as_trained = [&](const char* setting, std::string& value) {
+        if (!value.empty() || !setup.base.contains(setting)) return;
+        value = io::Json::parse(setup.base.at(setting), setting).as<std::string>();
+      };
+      as_trained("label_pattern", result.labels.pattern);
+      as_trained("labels", result.labels.column);
       return result;
     }
   }
@@ -140,8 +142,9 @@ DiffusionTask::DiffusionTask(const TaskSetup& setup, const DiffusionPlan& plan)
   if (!pattern.empty()) settings_["label_pattern"] = io::Json(pattern).dump();
   // A file of labels belongs to the training data alone, but a name holds for other data too.
   const std::string& labels = setup.options.array.labels;
-  if (!labels.empty() && io::extension(labels) != ".npy")
+  if (!labels.empty() && io::extension(labels) != ".npy") {
     settings_["labels"] = io::Json(labels).dump();
+  }
 }
 
 Recipe DiffusionTask::recipe() const {

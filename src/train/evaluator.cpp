@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "core/check.h"
-#include "io/json.h"
 #include "nn/borrowed_random.h"
 #include "tapegrad/autograd/tape.h"
 #include "tapegrad/train/fit.h"
@@ -13,15 +12,11 @@ namespace tapegrad::train {
 Evaluator::Evaluator(const TrainOptions& options, const ModelSettings& settings, Device device,
                      const TaskFactory& factory)
     : device_(device) {
-  ArrayOptions array = options.array;
-  if (array.labels.empty() && settings.contains("labels")) {
-    array.labels = io::Json::parse(settings.at("labels"), "labels").as<std::string>();
-  }
   const BorrowedRandom random;
   task_ = factory({.options = {.task = options.task,
                                .data = options.data,
                                .label_pattern = options.label_pattern,
-                               .array = array},
+                               .array = options.array},
                    .base = settings,
                    .held_out = true});
   task_->to(device);

@@ -13,6 +13,8 @@ DiffusionPlan plan_for(const TaskSetup& setup) {
   require(options.sample_rate == 0 && options.seconds == 0,
           "train image: --sample-rate and --seconds are for audio");
   const Blueprint given = blueprint(setup);
+  ArrayOptions array = options.array;
+  array.labels = given.labels.column;
   const auto images = std::make_shared<ImageDataset>(
       options.data,
       ImageDatasetOptions{.height = given.height,
@@ -21,7 +23,7 @@ DiffusionPlan plan_for(const TaskSetup& setup) {
                           .flip = options.flip && !setup.held_out,
                           .labels = given.labels,
                           .held_out = setup.held_out && has_held_out_images(options.data),
-                          .array = options.array});
+                          .array = array});
   const nn::UNet2dConfig unet = given.unet(images->height(), images->width());
   images->pad_to_multiple(unet.size_multiple());
   return {.data = images,
