@@ -115,8 +115,7 @@ void RunFolder::claim(const TrainOptions& options) const {
 }
 
 void RunFolder::note_data(const std::string& path) const {
-  io::write_file(path_ + "/" + data_path_name,
-                 path.empty() ? "" : std::filesystem::absolute(path).native());
+  io::write_file(path_ + "/" + data_path_name, std::filesystem::absolute(path).native());
 }
 
 void RunFolder::remove_earlier_run() const {
