@@ -1,3 +1,3 @@
 add_executable(op_time op_time.cpp peak.cpp)
-target_include_directories(op_time PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(op_time PRIVATE ${TAPEGRAD_PRIVATE_INCLUDES})
 target_link_libraries(op_time PRIVATE tapegrad fmt::fmt hwy::hwy)

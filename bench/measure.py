@@ -18,7 +18,7 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parent.parent
 BIN = ROOT / "build/release/bin"
-PEER = ROOT / "scripts/peer"
+PEER = ROOT / "bench/peer"
 BATCH_SIZES = {"unet-small": 64, "unet-medium": 16, "diffwave": 4, "codec": 8}
 TASKS = {"UNet2DModel": "image", "DiffWave": "vocoder", "Codec": "codec"}
 

@@ -10,7 +10,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace tapegrad::bench::HWY_NAMESPACE {
 
-#include "kernels/cpu/pack.inc"
+#include "kernels/cpu/gemm/pack.inc"
 
 namespace {
 

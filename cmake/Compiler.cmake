@@ -7,6 +7,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${TAPEGRAD_WARNINGS_AS_ERRORS})
+# Private headers are named from their layer, such as "kernels/loop.h" and "core/check.h".
+cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH TAPEGRAD_ROOT)
+set(TAPEGRAD_PRIVATE_INCLUDES ${TAPEGRAD_ROOT} ${TAPEGRAD_ROOT}/src)
 
 # Only the tuned kernels gain from -O3; elsewhere it just slows the build.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")

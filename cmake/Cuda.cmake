@@ -19,13 +19,13 @@ elseif(NOT cuda_found)
 endif()
 
 # The kernels and the host code, which tests/cuda builds once more against loops.
-file(GLOB TAPEGRAD_CUDA_KERNELS CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/kernels/portable/*.cpp
-     ${PROJECT_SOURCE_DIR}/src/kernels/cuda/device/*.cpp)
+file(GLOB TAPEGRAD_CUDA_KERNELS CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/portable/*.cpp
+     ${PROJECT_SOURCE_DIR}/kernels/cuda/device/*.cpp)
 list(FILTER TAPEGRAD_CUDA_KERNELS EXCLUDE REGEX "_eigen\\.cpp$")
-file(GLOB TAPEGRAD_CUDA_HOST CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/kernels/cuda/*.cpp)
+file(GLOB TAPEGRAD_CUDA_HOST CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cpp)
 
 add_library(tapegrad_cuda_settings INTERFACE)
-target_include_directories(tapegrad_cuda_settings INTERFACE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(tapegrad_cuda_settings INTERFACE ${TAPEGRAD_PRIVATE_INCLUDES})
 target_include_directories(tapegrad_cuda_settings SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS}
                                                                    ${CUDNN_INCLUDE_DIR})
 target_link_libraries(tapegrad_cuda_settings INTERFACE tapegrad fmt::fmt ${CUDNN_LIBRARY})

@@ -13,7 +13,7 @@ target_link_libraries(tapegrad INTERFACE $<BUILD_INTERFACE:tapegrad_decoders>)
 function(add_decoder name)
   add_library(tapegrad_${name} MODULE ${PROJECT_SOURCE_DIR}/src/io/on_demand/${name}.cpp)
   target_include_directories(tapegrad_${name} PRIVATE ${PROJECT_SOURCE_DIR}/include
-                                                      ${PROJECT_SOURCE_DIR}/src)
+                                                      ${TAPEGRAD_PRIVATE_INCLUDES})
   target_link_libraries(tapegrad_${name} PRIVATE $<TARGET_LINKER_FILE:tapegrad> fmt::fmt ${ARGN})
   target_link_options(tapegrad_${name} PRIVATE LINKER:--no-undefined
                       LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)

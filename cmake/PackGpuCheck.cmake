@@ -11,9 +11,9 @@ file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${PROGRAMS} ${TESTS} MODULES ${BACKEND
 file(COPY ${libraries} ${BACKEND} DESTINATION ${build}/lib FOLLOW_SYMLINK_CHAIN)
 file(COPY ${PROGRAMS} DESTINATION ${build}/bin)
 file(COPY ${TESTS} DESTINATION ${build}/tests)
-file(COPY ${SOURCE_DIR}/scripts/gpu-check ${SOURCE_DIR}/scripts/peer DESTINATION ${pack}/scripts
-     PATTERN __pycache__ EXCLUDE)
-file(COPY ${SOURCE_DIR}/bench/gpu_steps.py ${SOURCE_DIR}/bench/measure.py DESTINATION ${pack}/bench)
+file(COPY ${SOURCE_DIR}/scripts/gpu-check DESTINATION ${pack}/scripts)
+file(COPY ${SOURCE_DIR}/bench/gpu_steps.py ${SOURCE_DIR}/bench/measure.py ${SOURCE_DIR}/bench/peer
+     DESTINATION ${pack}/bench PATTERN __pycache__ EXCLUDE)
 if(CASES)
   file(COPY_FILE ${CASES} ${pack}/cases.h5)
 endif()

@@ -10,8 +10,8 @@ if(NOT TAPEGRAD_MPI OR NOT MPI_C_FOUND)
 endif()
 
 function(add_transport name)
-  add_library(tapegrad_${name} MODULE ${PROJECT_SOURCE_DIR}/src/train/transports/${name}.cpp)
-  target_include_directories(tapegrad_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  add_library(tapegrad_${name} MODULE ${PROJECT_SOURCE_DIR}/src/train/distributed/transports/${name}.cpp)
+  target_include_directories(tapegrad_${name} PRIVATE ${TAPEGRAD_PRIVATE_INCLUDES})
   target_link_libraries(tapegrad_${name} PRIVATE tapegrad fmt::fmt ${ARGN})
   target_link_options(tapegrad_${name} PRIVATE LINKER:--no-undefined
                       LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)

@@ -7,21 +7,21 @@ add_compile_options(-O0)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support OBJECT ${support_sources})
 compile_by_folder(test_support)
-target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(test_support PUBLIC . ${TAPEGRAD_PRIVATE_INCLUDES})
 target_link_libraries(test_support PUBLIC tapegrad fmt::fmt GTest::gmock GTest::gtest_main)
 
 # One description of each op, for every check that applies to all of them.
 file(GLOB description_sources CONFIGURE_DEPENDS support/ops/*.cpp)
 add_library(op_descriptions STATIC ${description_sources})
 compile_by_folder(op_descriptions)
-target_include_directories(op_descriptions PUBLIC . ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(op_descriptions PUBLIC . ${TAPEGRAD_PRIVATE_INCLUDES})
 target_link_libraries(op_descriptions PUBLIC tapegrad fmt::fmt)
 
 add_subdirectory(capi)
 add_subdirectory(embedding)
 
 # One program for each folder: core_tests, io_tests and so on.
-foreach(folder core io kernels autograd nn optim train cli)
+foreach(folder core io kernels autograd nn optim data train cli layout)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   if(sources)
     add_executable(${folder}_tests ${sources})
@@ -35,7 +35,7 @@ endforeach()
 
 target_link_libraries(autograd_tests PRIVATE op_descriptions Eigen3::Eigen)
 # Only for the tests that read the sources: a path in the flags keeps ccache from sharing a file.
-set_source_files_properties(autograd/every_op_test.cpp core/includes_test.cpp PROPERTIES
+set_source_files_properties(autograd/every_op_test.cpp layout/includes_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS TAPEGRAD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # They make their files with the libraries of the formats.
@@ -62,15 +62,15 @@ set_tests_properties(EachProcess.InTwo PROPERTIES LABELS train TIMEOUT 300
 add_subdirectory(docs)
 
 # Scripts build these in their own ways. Here they are only compiled, so that they keep up.
-file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/fuzz/*.cpp install/*.cpp neon/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS fuzz/*.cpp install/*.cpp neon/*.cpp)
 add_library(built_by_scripts OBJECT ${sources})
-target_include_directories(built_by_scripts PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(built_by_scripts PRIVATE ${TAPEGRAD_PRIVATE_INCLUDES})
 target_link_libraries(built_by_scripts PRIVATE tapegrad fmt::fmt)
 
-# Only scripts/peer/gradients.py runs it, so it is built on request.
+# Only bench/peer/gradients.py runs it, so it is built on request.
 add_executable(model_step EXCLUDE_FROM_ALL peer/model_step.cpp)
 set_target_properties(model_step PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
-target_include_directories(model_step PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(model_step PRIVATE ${TAPEGRAD_PRIVATE_INCLUDES})
 target_link_libraries(model_step PRIVATE tapegrad)
 
 add_subdirectory(cuda)

@@ -9,10 +9,10 @@
 #include <cstring>
 
 #include "core/check.h"
-#include "io/audio.h"
+#include "io/audio/audio.h"
 #include "io/file.h"
 #include "io/folder.h"
-#include "io/image.h"
+#include "io/image/image.h"
 #include "io/write_all.h"
 
 namespace tapegrad::io {

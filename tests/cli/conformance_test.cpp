@@ -7,8 +7,8 @@
 #include <cstdlib>
 
 #include "core/check.h"
+#include "io/arrays/hdf5.h"
 #include "io/file.h"
-#include "io/hdf5.h"
 #include "support/scratch.h"
 #include "tapegrad/autograd/ops/factories.h"
 

@@ -14,7 +14,7 @@
 #include "support/runs.h"
 #include "tapegrad/autograd/media.h"
 #include "tapegrad/autograd/ops.h"
-#include "train/checkpoint.h"
+#include "train/run/checkpoint.h"
 
 namespace tapegrad::test {
 namespace {

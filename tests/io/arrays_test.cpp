@@ -4,10 +4,10 @@
 #include <algorithm>
 
 #include "core/check.h"
-#include "io/idx.h"
-#include "io/npy.h"
-#include "io/raw_array.h"
-#include "io/safetensors.h"
+#include "io/arrays/idx.h"
+#include "io/arrays/npy.h"
+#include "io/arrays/raw_array.h"
+#include "io/arrays/safetensors.h"
 #include "support/errors.h"
 #include "support/scratch.h"
 #include "tapegrad/autograd/files.h"

@@ -1,13 +1,13 @@
-#include "io/audio.h"
+#include "io/audio/audio.h"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 #include <numbers>
 
+#include "io/arrays/raw_array.h"
+#include "io/audio/samples.h"
 #include "io/folder.h"
-#include "io/raw_array.h"
-#include "io/samples.h"
 #include "support/errors.h"
 #include "support/scratch.h"
 #include "support/values.h"

@@ -6,10 +6,10 @@
 #include <cmath>
 #include <csignal>
 
-#include "io/audio.h"
+#include "io/arrays/hdf5.h"
+#include "io/audio/audio.h"
 #include "io/file.h"
 #include "io/folder.h"
-#include "io/hdf5.h"
 #include "io/json.h"
 #include "support/errors.h"
 #include "support/scratch.h"

@@ -1,4 +1,4 @@
-#include "io/hdf5.h"
+#include "io/arrays/hdf5.h"
 
 #include <gtest/gtest.h>
 #include <lzf.h>
@@ -6,8 +6,8 @@
 #include <array>
 #include <numeric>
 
+#include "io/arrays/hdf5_library.h"
 #include "io/file.h"
-#include "io/hdf5_library.h"
 #include "support/errors.h"
 #include "support/scratch.h"
 #include "tapegrad/core/error.h"

@@ -12,9 +12,9 @@
 #include <jpeglib.h>
 
 #include "core/check.h"
-#include "io/image.h"
-#include "io/pixels.h"
-#include "io/raw_array.h"
+#include "io/arrays/raw_array.h"
+#include "io/image/image.h"
+#include "io/image/pixels.h"
 #include "support/errors.h"
 #include "support/scratch.h"
 #include "support/values.h"

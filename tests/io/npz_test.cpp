@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "core/check.h"
-#include "io/array_file.h"
-#include "io/raw_array.h"
+#include "io/arrays/array_file.h"
+#include "io/arrays/raw_array.h"
 #include "support/errors.h"
 #include "support/scratch.h"
 #include "support/values.h"

@@ -5,9 +5,9 @@
 #include <cstdlib>
 
 #include "core/check.h"
-#include "io/audio.h"
+#include "io/arrays/raw_array.h"
+#include "io/audio/audio.h"
 #include "io/file.h"
-#include "io/raw_array.h"
 #include "support/errors.h"
 #include "support/scratch.h"
 #include "support/values.h"

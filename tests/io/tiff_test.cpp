@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "io/file.h"
-#include "io/image.h"
+#include "io/image/image.h"
 #include "support/errors.h"
 #include "support/scratch.h"
 #include "support/values.h"

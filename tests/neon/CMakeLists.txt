@@ -9,12 +9,12 @@ include(${root}/cmake/Compiler.cmake)
 find_package(OpenMP REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
 
-file(GLOB sources CONFIGURE_DEPENDS ${root}/src/core/*.cpp ${root}/src/kernels/*.cpp
-     ${root}/src/kernels/portable/*.cpp)
-file(GLOB tuned CONFIGURE_DEPENDS ${root}/src/kernels/cpu/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS ${root}/src/core/*.cpp ${root}/kernels/*.cpp
+     ${root}/kernels/ops/*.cpp ${root}/kernels/portable/*.cpp)
+file(GLOB_RECURSE tuned CONFIGURE_DEPENDS ${root}/kernels/cpu/*.cpp)
 set_source_files_properties(${sources} tuned_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(${tuned} PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=fast")
 
 add_executable(tuned_test tuned_test.cpp ${sources} ${tuned})
-target_include_directories(tuned_test PRIVATE ${root}/include ${root}/src)
+target_include_directories(tuned_test PRIVATE ${root}/include ${TAPEGRAD_PRIVATE_INCLUDES})
 target_link_libraries(tuned_test PRIVATE Eigen3::Eigen OpenMP::OpenMP_CXX ${ARM_LIBRARIES})

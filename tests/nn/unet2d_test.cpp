@@ -8,7 +8,7 @@
 #include "tapegrad/autograd/tape.h"
 #include "tapegrad/core/memory.h"
 
-// scripts/peer/gradients.py compares the results and gradients with diffusers'.
+// bench/peer/gradients.py compares the results and gradients with diffusers'.
 
 namespace tapegrad::nn {
 namespace {

@@ -1,4 +1,4 @@
-// Takes one training step's loss and gradients, for scripts/peer/gradients.py to compare:
+// Takes one training step's loss and gradients, for bench/peer/gradients.py to compare:
 //
 //     model_step FOLDER
 //

@@ -5,7 +5,7 @@
 #include "io/file.h"
 #include "io/json.h"
 #include "tapegrad/autograd/ops/compare.h"
-#include "train/checkpoint.h"
+#include "train/run/checkpoint.h"
 
 namespace tapegrad::test {
 

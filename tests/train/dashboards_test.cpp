@@ -1,17 +1,17 @@
-#include "train/dashboards.h"
+#include "train/run/dashboards.h"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 
 #include "core/check.h"
+#include "data/find_files.h"
 #include "io/file.h"
 #include "io/folder.h"
 #include "support/scratch.h"
 #include "support/warnings.h"
 #include "tapegrad/autograd/media.h"
 #include "tapegrad/autograd/ops/random.h"
-#include "train/find_files.h"
 
 namespace tapegrad::train {
 namespace {

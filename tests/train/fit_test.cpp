@@ -10,9 +10,9 @@
 #include <set>
 #include <thread>
 
+#include "io/arrays/hdf5.h"
 #include "io/file.h"
 #include "io/folder.h"
-#include "io/hdf5.h"
 #include "support/errors.h"
 #include "support/runs.h"
 #include "support/scratch.h"
@@ -20,8 +20,8 @@
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/core/error.h"
 #include "tapegrad/nn/layers.h"
-#include "train/checkpoint.h"
-#include "train/run_folder.h"
+#include "train/run/checkpoint.h"
+#include "train/run/run_folder.h"
 
 namespace tapegrad::train {
 namespace {

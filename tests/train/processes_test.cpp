@@ -10,7 +10,7 @@
 #include "tapegrad/core/error.h"
 #include "tapegrad/nn/audio/quantizer.h"
 #include "tapegrad/nn/layers.h"
-#include "train/placement.h"
+#include "train/distributed/placement.h"
 
 namespace tapegrad::train {
 namespace {

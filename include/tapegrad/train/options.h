@@ -6,8 +6,8 @@
 
 #include "tapegrad/core/device.h"
 #include "tapegrad/core/dtype.h"
+#include "tapegrad/data/image_dataset.h"
 #include "tapegrad/nn/diffusion/schedule.h"
-#include "tapegrad/train/image_dataset.h"
 
 namespace tapegrad::train {
 

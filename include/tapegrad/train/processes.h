@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "tapegrad/data/loader.h"
 #include "tapegrad/nn/module.h"
-#include "tapegrad/train/loader.h"
 
 namespace tapegrad::train {
 

@@ -7,9 +7,9 @@
 #include <memory>
 #include <string>
 
+#include "tapegrad/data/loader.h"
 #include "tapegrad/nn/module.h"
 #include "tapegrad/nn/saved_model.h"
-#include "tapegrad/train/loader.h"
 #include "tapegrad/train/options.h"
 
 namespace tapegrad::train {

@@ -20,7 +20,7 @@ extern "C" {
 #include <libswresample/swresample.h>
 }
 
-#include "io/sound_decoder.h"
+#include "io/audio/sound_decoder.h"
 
 namespace tapegrad::io {
 namespace {

@@ -9,8 +9,8 @@
 
 #include "core/check.h"
 #include "core/half.h"
-#include "io/image_decoder.h"
-#include "io/pixels.h"
+#include "io/image/image_decoder.h"
+#include "io/image/pixels.h"
 
 namespace tapegrad::io {
 namespace {

@@ -1,0 +1,71 @@
+#include "tapegrad/autograd/ops/shape.h"
+
+#include <utility>
+
+#include "kernels/dims.h"
+#include "tapegrad/autograd/record.h"
+#include "tapegrad/kernels/copy.h"
+#include "tapegrad/kernels/shape.h"
+#include "tapegrad/kernels/sum.h"
+
+namespace tapegrad {
+
+Tensor cat(const std::vector<Tensor>& tensors, int dim) {
+  std::vector<Array> parts;
+  parts.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) parts.push_back(tensor.array());
+  Array y = kernels::cat(parts, dim);
+  std::vector<int64_t> sizes;
+  sizes.reserve(parts.size());
+  for (const Array& part : parts) sizes.push_back(part.size(dim));
+  return record("cat", std::move(y), tensors,
+                [sizes = std::move(sizes), dim](const Array& dy, Gradients& dx) {
+                  int64_t start = 0;
+                  for (size_t i = 0; i < sizes.size(); start += sizes[i++]) {
+                    dx.pass(i, dy.narrow(dim, start, sizes[i]));
+                  }
+                });
+}
+
+Tensor stack(const std::vector<Tensor>& tensors, int dim) {
+  const kernels::Check check("stack");
+  check.that(!tensors.empty(), "needs at least one tensor");
+  const Array& first = tensors.front().array();
+  std::vector<Tensor> parts;
+  for (const Tensor& tensor : tensors) {
+    check.present("each tensor", tensor.array());
+    check.activation("each tensor", tensor.array(), first.shape(), first);
+    parts.push_back(tensor.unsqueeze(checked_dim("stack", dim, first.dim() + 1)));
+  }
+  return cat(parts, dim);
+}
+
+Tensor flip(const Tensor& x, const Dims& dims) {
+  return record("flip", kernels::flip(x.array(), dims), {x},
+                [dims](const Array& dy, Gradients& dx) { dx.pass(0, kernels::flip(dy, dims)); });
+}
+
+Tensor repeat_interleave(const Tensor& x, int64_t repeats, int dim) {
+  const kernels::Check check("repeat_interleave");
+  check.present("x", x.array());
+  check.that(repeats >= 0, "repeats must not be negative, but is {}", repeats);
+  dim = check.dim(dim, x.array());
+  Shape apart = x.shape();
+  apart.insert(dim + 1, repeats);
+  const int64_t size = apart.slice(dim, dim + 2).numel();
+  const Array y = kernels::empty_as(x.array(), kernels::with_size(x.shape(), dim, size));
+  kernels::copy(x.array().unsqueeze(dim + 1), y.view(apart));
+  return record("repeat_interleave", y, {x}, [apart, dim](const Array& dy, Gradients& dx) {
+    const Gradient out = dx[0];
+    kernels::sum_to(dy.view(apart), {out.array.unsqueeze(dim + 1), out.add});
+  });
+}
+
+Tensor pad(const Tensor& x, const Shape& amounts, PadMode mode, double value) {
+  return record("pad", kernels::pad(x.array(), amounts, mode, value), {x},
+                [amounts, mode](const Array& dy, Gradients& dx) {
+                  kernels::pad_backward(dy, amounts, mode, dx[0]);
+                });
+}
+
+}  // namespace tapegrad

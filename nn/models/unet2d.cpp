@@ -1,0 +1,247 @@
+#include "tapegrad/nn/models/unet2d.h"
+
+#include <algorithm>
+
+#include "core/check.h"
+#include "nn/models/model_memory.h"
+#include "tapegrad/autograd/ops.h"
+#include "tapegrad/nn/layers.h"
+
+namespace tapegrad::nn {
+namespace {
+
+int64_t time_channels(const UNet2dConfig& config) {
+  return config.time_embedding_dim.value_or(4 * config.block_out_channels[0]);
+}
+
+/// What one block holds: a resblock for each of `inputs`, which all give `channels`.
+struct BlockPlan {
+  enum class Resampler : uint8_t { none, down, up };
+
+  std::vector<int64_t> inputs = {};
+  int64_t channels = 0;
+  size_t attentions = 0;
+  int64_t attention_groups = 0;
+  Resampler resampler = Resampler::none;
+};
+
+/// The sizes of all blocks, which are known before anything is allocated.
+struct Plan {
+  explicit Plan(const UNet2dConfig& config) {
+    const std::vector<int64_t>& widths = config.block_out_channels;
+    const size_t last = widths.size() - 1;
+    const auto layers = static_cast<size_t>(config.layers_per_block);
+    const auto block = [&](size_t level, const std::string& type, size_t count) {
+      return BlockPlan{.inputs = std::vector(count, widths[level]),
+                       .channels = widths[level],
+                       .attentions = type.starts_with("Attn") ? count : 0,
+                       .attention_groups = config.norm_num_groups};
+    };
+
+    std::vector<int64_t> skips = {widths[0]};
+    for (size_t level = 0; level <= last; ++level) {
+      down.push_back(block(level, config.down_block_types[level], layers));
+      down.back().inputs[0] = skips.back();
+      if (level < last) down.back().resampler = BlockPlan::Resampler::down;
+      skips.insert(skips.end(), level < last ? layers + 1 : layers, widths[level]);
+    }
+
+    mid = block(last, "", config.mid_block_type ? 2 : 0);
+    mid.attentions = config.mid_block_type && config.add_attention ? 1 : 0;
+    // With scale_shift, diffusers leaves this one norm out unless it is asked for.
+    mid.attention_groups = config.attn_norm_num_groups.value_or(
+        config.resnet_time_scale_shift == "default" ? config.norm_num_groups : 0);
+
+    for (size_t level = last + 1; level-- > 0;) {
+      up.push_back(block(level, config.up_block_types[last - level], layers + 1));
+      up.back().inputs[0] = widths[std::min(level + 1, last)];
+      if (level > 0) up.back().resampler = BlockPlan::Resampler::up;
+      for (int64_t& inputs : up.back().inputs) {
+        inputs += skips.back();
+        skips.pop_back();
+      }
+    }
+  }
+
+  std::vector<BlockPlan> down;
+  BlockPlan mid;
+  std::vector<BlockPlan> up;
+};
+
+/// Counts the weights, which is near enough without the biases, and cannot overflow in doubles.
+void require_memory(const UNet2dConfig& config, const Plan& plan) {
+  const auto product = [](auto... sizes) { return (static_cast<double>(sizes) * ...); };
+  const int64_t time = time_channels(config);
+  const int64_t first = config.block_out_channels[0];
+  double count = product(9, first, config.in_channels + config.out_channels.value_or(0)) +
+                 product(time, first + time + config.num_class_embeds.value_or(0));
+  const auto count_block = [&](const BlockPlan& block) {
+    const int64_t channels = block.channels;
+    const bool resamples = block.resampler != BlockPlan::Resampler::none;
+    count += product((4 * block.attentions) + (resamples ? 9 : 0), channels, channels);
+    for (const int64_t inputs : block.inputs) {
+      count += product((10 * inputs) + (9 * channels) + (2 * time), channels);
+    }
+  };
+  std::ranges::for_each(plan.down, count_block);
+  std::ranges::for_each(plan.up, count_block);
+  count_block(plan.mid);
+  require_room_for_weights("UNet2d", count, "reduce block_out_channels or layers_per_block");
+}
+
+class Block : public Module {
+ public:
+  Block(const BlockPlan& plan, const UNet2dConfig& config) {
+    for (size_t i = 0; i < plan.attentions; ++i) {
+      attentions_.push_back(
+          AttentionBlock(plan.channels, {.head_dim = config.attention_head_dim.value_or(0),
+                                         .groups = plan.attention_groups,
+                                         .eps = config.norm_eps}));
+    }
+    for (const int64_t inputs : plan.inputs) {
+      resnets_.push_back(ResBlock(inputs, plan.channels,
+                                  {.time_channels = time_channels(config),
+                                   .groups = config.norm_num_groups,
+                                   .eps = config.norm_eps,
+                                   .dropout = config.dropout,
+                                   .scale_shift = config.resnet_time_scale_shift != "default"}));
+    }
+    if (plan.resampler == BlockPlan::Resampler::down) {
+      resampler =
+          &add("downsamplers",
+               Sequential(Downsample2d(plan.channels, {.padding = config.downsample_padding})));
+    } else if (plan.resampler == BlockPlan::Resampler::up) {
+      resampler = &add("upsamplers", Sequential(Upsample2d(plan.channels)));
+    }
+  }
+
+  size_t size() const { return resnets_.size(); }
+
+  /// One resblock, and the attention that follows it if there is one.
+  Tensor layer(size_t index, const Tensor& x, const Tensor& time) const {
+    const Tensor h = resnets_[index](x, time);
+    return index < attentions_.size() ? attentions_[index](h) : h;
+  }
+
+  const Layer* resampler = nullptr;
+
+ private:
+  ModuleList<AttentionBlock>& attentions_ = add("attentions", ModuleList<AttentionBlock>());
+  ModuleList<ResBlock>& resnets_ = add("resnets", ModuleList<ResBlock>());
+};
+
+ModuleList<Block> blocks(const std::vector<BlockPlan>& plans, const UNet2dConfig& config) {
+  ModuleList<Block> list;
+  for (const BlockPlan& plan : plans) list.push_back(Block(plan, config));
+  return list;
+}
+
+class TimeEmbedding : public Layer {
+ public:
+  TimeEmbedding(int64_t inputs, int64_t channels)
+      : first_(add("linear_1", Linear(inputs, channels))),
+        second_(add("linear_2", Linear(channels, channels))) {}
+
+  Tensor forward(const Tensor& x) const override { return second_(silu(first_(x))); }
+
+ private:
+  Linear& first_;
+  Linear& second_;
+};
+
+/// Values that are one for each sample of x or one for all, as a row on its device.
+Tensor per_sample(const char* name, const Tensor& values, const Tensor& x) {
+  require(
+      values.defined() && values.dim() <= 1 && (values.numel() == 1 || values.numel() == x.size(0)),
+      "UNet2d: the {} must be one for each of the {} samples or one for all, but are {}", name,
+      x.size(0), values.array());
+  return values.reshape({values.numel()}).to(x.device());
+}
+
+void check_input(const UNet2dConfig& config, const Tensor& x) {
+  require(x.dim() == 4 && x.size(1) == config.in_channels && is_floating(x.dtype()),
+          "UNet2d: x must be floats of (N, {}, H, W), but is {} {}", config.in_channels, x.dtype(),
+          x.array());
+  const int64_t multiple = config.size_multiple();
+  require(x.size(2) % multiple == 0 && x.size(3) % multiple == 0,
+          "UNet2d: with {} levels, the height and width must be multiples of {}, but x is {}",
+          config.block_out_channels.size(), multiple, x.array());
+}
+
+}  // namespace
+
+struct UNet2d::Parts {
+  const Conv2d& conv_in;
+  const Layer& time_embedding;
+  const Embedding* class_embedding;
+  const ModuleList<Block>& down_blocks;
+  const ModuleList<Block>& up_blocks;
+  const Block& mid_block;
+  const GroupNorm& conv_norm_out;
+  const Conv2d& conv_out;
+};
+
+UNet2d::UNet2d(const UNet2dConfig& config) : config_(config.resolved()) {
+  const Plan plan(config_);
+  require_memory(config_, plan);
+  const int64_t first = config_.block_out_channels[0];
+  const int64_t time = time_channels(config_);
+  const std::optional<int64_t> classes = config_.num_class_embeds;
+  const int64_t outputs = config_.out_channels.value_or(0);
+  parts_ = std::make_shared<Parts>(Parts{
+      .conv_in = add("conv_in", Conv2d(config_.in_channels, first, 3, {.padding = 1})),
+      .time_embedding = add("time_embedding", TimeEmbedding(first, time)),
+      .class_embedding = classes ? &add("class_embedding", Embedding(*classes, time)) : nullptr,
+      .down_blocks = add("down_blocks", blocks(plan.down, config_)),
+      .up_blocks = add("up_blocks", blocks(plan.up, config_)),
+      .mid_block = add("mid_block", Block(plan.mid, config_)),
+      .conv_norm_out = add("conv_norm_out", GroupNorm(config_.norm_num_groups, first,
+                                                      {.eps = config_.norm_eps, .silu = true})),
+      .conv_out = add("conv_out", Conv2d(first, outputs, 3, {.padding = 1}))});
+  remember<UNet2d>(config_);
+}
+
+Tensor UNet2d::embed(const Tensor& x, const Tensor& timesteps, const Tensor& labels) const {
+  const Tensor waves = timestep_embedding(
+      per_sample("timesteps", timesteps, x).to(full_precision(x.dtype())),
+      config_.block_out_channels[0],
+      {.flip_sin_to_cos = config_.flip_sin_to_cos, .freq_shift = config_.freq_shift});
+  Tensor time = parts_->time_embedding(waves.to(x.dtype()));
+  if (parts_->class_embedding == nullptr) {
+    require(!labels.defined(), "UNet2d: it got class labels, but has no num_class_embeds");
+    return time;
+  }
+  return time +
+         parts_->class_embedding->forward(per_sample("class labels", labels, x)).to(x.dtype());
+}
+
+Tensor UNet2d::forward(const Tensor& x, const Tensor& timesteps, const Tensor& labels) const {
+  require_not_moved();
+  check_input(config_, x);
+  const Tensor time = silu(embed(x, timesteps, labels));
+
+  std::vector<Tensor> skips = {parts_->conv_in(config_.center_input_sample ? (2 * x) - 1 : x)};
+  for (const Block& block : parts_->down_blocks) {
+    for (size_t i = 0; i < block.size(); ++i) skips.push_back(block.layer(i, skips.back(), time));
+    if (block.resampler != nullptr) skips.push_back(block.resampler->forward(skips.back()));
+  }
+
+  Tensor h = skips.back();
+  for (size_t i = 0; i < parts_->mid_block.size(); ++i) h = parts_->mid_block.layer(i, h, time);
+
+  for (const Block& block : parts_->up_blocks) {
+    for (size_t i = 0; i < block.size(); ++i) {
+      h = cat({h, skips.back()}, 1);
+      skips.pop_back();
+      h = block.layer(i, h, time);
+    }
+    if (block.resampler != nullptr) h = block.resampler->forward(h);
+  }
+  return parts_->conv_out(parts_->conv_norm_out(h));
+}
+
+Tensor UNet2d::forward(const Tensor& x, double timestep, const Tensor& labels) const {
+  return forward(x, full({1}, timestep, {.dtype = float64, .device = x.device()}), labels);
+}
+
+}  // namespace tapegrad::nn

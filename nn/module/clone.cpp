@@ -1,0 +1,96 @@
+#include <unordered_map>
+#include <unordered_set>
+
+#include "core/check.h"
+#include "nn/module/borrowed_random.h"
+#include "nn/module/module_tree.h"
+#include "tapegrad/kernels/copy.h"
+
+namespace tapegrad::nn {
+namespace {
+
+/// Gives a newly built tree the state of an original, and whatever was added to that since.
+class Mirror {
+ public:
+  void copy(const ModuleTree& from, ModuleTree& to) {
+    differs_unless(
+        to.slots.size() <= from.slots.size() && to.children.size() <= from.children.size(),
+        from.path);
+    to.training = from.training;
+    auto target = to.slots.begin();
+    for (const ModuleTree::Slot& slot : from.slots) {
+      if (target == to.slots.end()) target = to.slots.insert(target, {slot.name, {}, slot.role});
+      differs_unless(target->name == slot.name, from.path + slot.name);
+      copy(slot.tensor, target++->tensor, from.path + slot.name);
+    }
+    for (size_t i = 0; i < from.children.size(); ++i) {
+      const auto& [name, child] = from.children[i];
+      if (i == to.children.size()) to.children.emplace_back(name, rebuilt(*child));
+      const Module& original = *child;
+      const Module& twin = *to.children[i].module;
+      differs_unless(to.children[i].name == name && typeid(twin) == typeid(original),
+                     from.path + name);
+      copy(ModuleTree::of(original), ModuleTree::of(twin));
+    }
+  }
+
+  static std::unique_ptr<Module> rebuilt(const Module& module) {
+    const ModuleTree& tree = ModuleTree::of(module);
+    require(tree.recipe && *tree.recipe_type == typeid(module),
+            "clone: {0} takes arguments; call remember<{0}>(arguments...) in its constructor",
+            type_name(typeid(module)));
+    return tree.recipe();
+  }
+
+ private:
+  static void differs_unless(bool same, const std::string& place) {
+    require(same, "clone: the constructor built another structure this time, at \"{}\"", place);
+  }
+
+  void copy(const Tensor& from, Tensor& to, const std::string& name) {
+    if (!from.defined()) {
+      to = {};
+      return;
+    }
+    differs_unless(!to.defined() || to.shape() == from.shape(), name);
+    const auto [twin, is_first] = twins_.try_emplace(from.variable().get());
+    if (is_first) {
+      // The new handle is kept where that is possible, in case the module holds a copy of it.
+      const bool reusable =
+          to.defined() && !to.is_same(from) && !used_.contains(to.variable().get());
+      const Array values = kernels::clone(from.array());
+      if (reusable) to.set_array(values);
+      twin->second = reusable ? to : Tensor(values);
+      twin->second.requires_grad_(from.requires_grad());
+      used_.insert(twin->second.variable().get());
+    }
+    to = twin->second;
+  }
+
+  std::unordered_map<const Variable*, Tensor> twins_;
+  std::unordered_set<const Variable*> used_;
+};
+
+}  // namespace
+
+void Module::set_recipe(const std::type_info& type, Recipe recipe) {
+  tree().recipe_type = &type;
+  tree().recipe = std::move(recipe);
+}
+
+bool Module::remembers(const std::type_info& type) const {
+  return tree().recipe && *tree().recipe_type == type;
+}
+
+std::unique_ptr<Module> Module::cloned(const std::type_info& type, const Recipe& recipe) const {
+  require(type == typeid(*this), "clone: the module is a {}, but was passed as a {}",
+          type_name(typeid(*this)), type_name(type));
+  // Initial weights that are overwritten at once should not move the caller's random stream.
+  const BorrowedRandom random;
+  std::unique_ptr<Module> twin = recipe ? recipe() : Mirror::rebuilt(*this);
+  Mirror().copy(tree(), twin->tree());
+  twin->name_tensors();
+  return twin;
+}
+
+}  // namespace tapegrad::nn

@@ -1,0 +1,150 @@
+// Diffusers pipeline folders. Every file has a fixed name: nothing in the index is taken as a path.
+
+#include <array>
+#include <string_view>
+#include <utility>
+
+#include "core/check.h"
+#include "io/file.h"
+#include "io/folder.h"
+#include "io/json.h"
+#include "nn/diffusion/config.h"
+#include "nn/diffusion/scheduler_json.h"
+#include "nn/saved/model_files.h"
+
+namespace tapegrad {
+namespace {
+
+using io::Json;
+
+/// Holds the settings that diffusers has no place for.
+constexpr const char* sidecar_name = "/tapegrad.json";
+constexpr const char* weights_stem = "/diffusion_pytorch_model";
+
+void check_components(const Json& index) {
+  for (const auto& [name, value] : index.members()) {
+    if (!value.is_list() || value.items().empty() || value.items().back().is_null()) continue;
+    if (name == "unet") {
+      if (value.items().back() != Json("UNet2DModel")) value.reject("a UNet2DModel");
+    } else if (name != "scheduler") {
+      value.reject("absent, as only a UNet and a scheduler can be run");
+    }
+  }
+}
+
+/// The first pipelines kept all their files in one folder.
+std::string component_folder(const std::string& folder, const std::string& name) {
+  return io::is_folder(folder + "/" + name) ? folder + "/" + name : folder;
+}
+
+std::string weights_path(const std::string& folder) {
+  for (const char* variant : {"", ".fp16", ".bf16"}) {
+    std::string path = folder + weights_stem + variant + ".safetensors";
+    if (io::exists(path)) return path;
+  }
+  fail(
+      "{}{}.safetensors is missing. Pickled (.bin) and sharded weights are not read: load them in "
+      "diffusers, and call save_pretrained",
+      io::escaped(folder), weights_stem);
+}
+
+std::string modern_name(std::string name) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 4> renamed = {
+      {{".query.", ".to_q."},
+       {".key.", ".to_k."},
+       {".value.", ".to_v."},
+       {".proj_attn.", ".to_out.0."}}};
+  for (const auto& [old_name, new_name] : renamed) {
+    const size_t at = name.find(old_name);
+    if (at != std::string::npos) name.replace(at, old_name.size(), new_name);
+  }
+  return name;
+}
+
+void read_sidecar(const std::string& path, ModelSettings& settings) {
+  const Json sidecar = Json::read(path);
+  check_format_version(path, sidecar.get<int64_t>("format_version"));
+  settings["task"] = sidecar.get<std::string>("task");
+  for (const auto& [name, value] : sidecar["settings"].members()) {
+    settings.emplace(name, value.dump());
+  }
+}
+
+Json sidecar_of(const SavedModel& model) {
+  Json own = Json::object();
+  for (const auto& [name, value] : model.settings) {
+    if (name == "task" || name == "model" || name == "scheduler") continue;
+    own.set(name, Json::parse(value, model.source));
+  }
+  return Json::object(
+      {{"format_version", format_version}, {"task", model.task()}, {"settings", own}});
+}
+
+void warn_of_differences(const SavedModel& model) {
+  const auto [unet, config] = read_diffusion_settings(model.settings, model.source);
+  if (model.task() != "image") {
+    warn("this model makes spectrograms, which DDPMPipeline returns as pictures and not as sound");
+  }
+  if (unet.num_class_embeds) {
+    warn(
+        "this model is conditional, and DDPMPipeline passes no class labels: sample it with a loop "
+        "of your own that gives the UNet class_labels (tapegrad.json has the class names)");
+  }
+  if (Shape{config.height, config.width} != padded_size(unet)) {
+    warn(text("diffusers makes padded samples: keep the top left {}x{} pixels", config.width,
+              config.height));
+  }
+  if (config.schedule.objective == Objective::flow) {
+    warn("this is a flow model: diffusers samples it rightly only with a flow-matching scheduler");
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> diffusers_files(const std::string& folder) {
+  return {folder + "/model_index.json", folder + sidecar_name, folder + "/unet/config.json",
+          folder + "/unet" + weights_stem + ".safetensors",
+          folder + "/scheduler/scheduler_config.json"};
+}
+
+SavedModel read_diffusers_folder(const std::string& folder) {
+  check_components(Json::read(folder + "/model_index.json"));
+  const std::string unet = component_folder(folder, "unet");
+  const std::string scheduler = component_folder(folder, "scheduler") + "/scheduler_config.json";
+  SavedModel model;
+  model.settings = {{"task", "image"},
+                    {"model", Json::read(unet + "/config.json").dump(2)},
+                    {"scheduler", io::read_file(scheduler, io::max_json_file_bytes)}};
+  if (io::exists(folder + sidecar_name)) read_sidecar(folder + sidecar_name, model.settings);
+  warn_of_unapplied_options(model.settings,
+                            read_diffusion_settings(model.settings, io::escaped(folder)).pipeline,
+                            io::escaped(scheduler));
+
+  for (const auto& [name, weight] : read_weights(weights_path(unet)).weights) {
+    model.weights.emplace(modern_name(name), weight);
+  }
+  return model;
+}
+
+void SavedModel::save_diffusers(const std::string& folder) const {
+  require(settings.contains("pipeline") || task() == "image",
+          "{}: diffusers has no pipeline for a {}; export it as safetensors", source, task());
+  require(!io::exists(folder + "/" + checkpoint_name),
+          "{} holds a run, whose checkpoint would hide the export; choose another folder",
+          io::escaped(folder));
+  warn_of_differences(*this);
+  io::make_folders(folder);
+  io::make_folders(folder + "/unet");
+  io::make_folders(folder + "/scheduler");
+  write_weights(folder + "/unet" + weights_stem + ".safetensors", weights, {});
+  io::write_file(folder + "/unet/config.json", setting("model"));
+  io::write_file(folder + "/scheduler/scheduler_config.json", setting("scheduler"));
+  sidecar_of(*this).write(folder + sidecar_name);
+  Json::object({{"_class_name", "DDPMPipeline"},
+                {"_diffusers_version", diffusers_version},
+                {"scheduler", Json::list({"diffusers", scheduler_class(setting("scheduler"))})},
+                {"unet", Json::list({"diffusers", "UNet2DModel"})}})
+      .write(folder + "/model_index.json");
+}
+
+}  // namespace tapegrad

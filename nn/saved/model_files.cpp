@@ -1,0 +1,99 @@
+#include "nn/saved/model_files.h"
+
+#include "core/check.h"
+#include "io/arrays/safetensors.h"
+#include "io/checksum.h"
+#include "io/file.h"
+#include "io/folder.h"
+#include "tapegrad/kernels/copy.h"
+
+namespace tapegrad {
+
+void check_format_version(const std::string& path, int64_t version) {
+  require(version <= format_version,
+          "{}: its format_version is {}, but this release reads only up to {}; it takes a newer "
+          "tapegrad",
+          io::escaped(path), version, format_version);
+  require(version >= 1, "{}: it is damaged: there is no format_version {}", io::escaped(path),
+          version);
+}
+
+io::Hdf5Reader open_checkpoint(const std::string& path) {
+  io::Hdf5Reader file(path);
+  require(file.has_attribute("/", "format_version"),
+          "{}: this is not a checkpoint: it has no format_version", io::escaped(path));
+  check_format_version(path, file.integer_attribute("/", "format_version"));
+  return file;
+}
+
+std::string read_text(const io::Hdf5Reader& file, const std::string& name) {
+  std::string all;
+  for (const std::string& piece : file.read_strings(name)) all += piece;
+  return all;
+}
+
+ModelSettings read_settings(const io::Hdf5Reader& checkpoint) {
+  ModelSettings settings;
+  for (const std::string& name : checkpoint.members("settings")) {
+    settings[name] = read_text(checkpoint, "settings/" + name);
+  }
+  return settings;
+}
+
+std::string checksum_of(const io::Arrays& arrays, const io::Metadata& metadata) {
+  io::Checksum checksum;
+  for (const auto& [name, value] : metadata) checksum.add(text("{}={};", name, value));
+  for (const auto& [name, array] : arrays) {
+    checksum.add(text("{}={}{};", name, array.dtype(), array.shape()));
+    checksum.add(io::bytes_of(name, array));
+  }
+  return text("{:08x}", checksum.value());
+}
+
+void write_weights(const std::string& path, const StateDict& weights, io::Metadata metadata) {
+  const io::Arrays arrays = to_arrays(weights);
+  metadata["format"] = "pt";
+  const std::string checksum = checksum_of(arrays, metadata);
+  metadata["checksum"] = checksum;
+  io::write_safetensors(path, arrays, metadata);
+}
+
+SavedModel read_weights(const std::string& path) {
+  const io::ArrayFile file = io::open_safetensors(path);
+  const io::Arrays arrays = io::read_all(path, file.arrays);
+  io::Metadata metadata = file.metadata;
+  const auto checksum = metadata.extract("checksum");
+  require(!checksum || checksum.mapped() == checksum_of(arrays, metadata),
+          "{}: is damaged: its checksum does not match. If it was edited on purpose, drop "
+          "\"checksum\" from its metadata",
+          io::escaped(path));
+  metadata.erase("format");
+  return {.settings = metadata, .weights = to_tensors(arrays)};
+}
+
+std::vector<std::string> files_of_model(const std::string& path) {
+  if (!io::is_folder(path)) return {path};
+  std::vector<std::string> files = diffusers_files(path);
+  for (const char* name : {checkpoint_name, "metrics.jsonl", "samples", "unet", "config.json",
+                           "scheduler_config.json", "diffusion_pytorch_model.safetensors"}) {
+    files.push_back(path + "/" + name);
+  }
+  return files;
+}
+
+StateDict to_tensors(const io::Arrays& arrays) {
+  StateDict tensors;
+  for (const auto& [name, array] : arrays) tensors.emplace(name, array);
+  return tensors;
+}
+
+io::Arrays to_arrays(const StateDict& tensors) {
+  io::Arrays arrays;
+  for (const auto& [name, tensor] : tensors) {
+    require(tensor.defined(), "save: the tensor {} is undefined", io::escaped(name));
+    arrays[name] = kernels::to(kernels::contiguous(tensor.array()), cpu);
+  }
+  return arrays;
+}
+
+}  // namespace tapegrad

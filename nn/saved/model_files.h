@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "io/arrays/hdf5.h"
+#include "tapegrad/nn/module.h"
+#include "tapegrad/nn/saved_model.h"
+
+// What the readers and writers of checkpoints and exports share. docs/checkpoints.md has the
+// formats.
+
+namespace tapegrad {
+
+inline constexpr const char* checkpoint_name = "checkpoint.h5";
+/// Where a run last found its data. It is kept out of the checkpoint, which people pass on.
+inline constexpr const char* data_path_name = "data_path.txt";
+
+/// Fails unless this release reads that version.
+void check_format_version(const std::string& path, int64_t version);
+
+/// Fails unless the file is a checkpoint of a version that this release reads.
+io::Hdf5Reader open_checkpoint(const std::string& path);
+/// A data set of one string. Unlike a long attribute, it has a checksum.
+std::string read_text(const io::Hdf5Reader& file, const std::string& name);
+ModelSettings read_settings(const io::Hdf5Reader& checkpoint);
+
+/// Of the arrays' names, shapes and values, and of the metadata, as 8 hexadecimal digits.
+std::string checksum_of(const io::Arrays& arrays, const io::Metadata& metadata = {});
+
+/// A safetensors file with a checksum among its metadata.
+void write_weights(const std::string& path, const StateDict& weights, io::Metadata metadata);
+/// Any safetensors file, with its metadata as the settings. If it has a checksum, that must hold.
+SavedModel read_weights(const std::string& path);
+
+/// The files that save_diffusers writes.
+std::vector<std::string> diffusers_files(const std::string& folder);
+/// What a model at this path may consist of, whether it is a file, a run or a pipeline folder.
+std::vector<std::string> files_of_model(const std::string& path);
+
+/// The settings and the weights, as the files have them.
+SavedModel read_diffusers_folder(const std::string& folder);
+
+StateDict to_tensors(const io::Arrays& arrays);
+/// Row-major and on the CPU, as files take them.
+io::Arrays to_arrays(const StateDict& tensors);
+
+}  // namespace tapegrad

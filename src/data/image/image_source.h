@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/labels.h"
+#include "io/arrays/stored_array.h"
+#include "io/image/image.h"
+#include "tapegrad/data/image_dataset.h"
+
+namespace tapegrad::train {
+
+/// Images as they are stored, before the conversions of ImageDataset.
+struct ImageSource {
+  int64_t count = 0;
+  /// One for each image, or one for all.
+  std::vector<io::ImageHeader> headers = {};
+  /// Enough to lose neither colour nor transparency.
+  int64_t channels = 0;
+  Labels labels = {};
+
+  /// Pixels as io::read_image gives them.
+  std::function<Array(int64_t index, int64_t enough_side)> read = {};
+  std::function<std::string(int64_t index)> origin = {};
+  /// Whether each image is a file: slow to decode, and perhaps found damaged only then.
+  bool files = false;
+  /// Whether the values are finer than bytes, and are to stay so.
+  bool floats = false;
+
+  std::vector<std::string> description = {};
+  std::function<std::string()> fingerprint = {};
+  int64_t skipped = 0;
+};
+
+/// Stored images and where they are from.
+struct ImageArray {
+  std::string path = {};
+  /// For messages.
+  std::string name = {};
+  std::shared_ptr<const io::StoredArray> array = {};
+  Labels labels = {};
+};
+
+ImageSource image_files(const std::string& path, const ImageDatasetOptions& options);
+ImageSource image_rows(const ImageArray& images, const ImageDatasetOptions& options);
+
+/// The images of an npy, npz, HDF5 or safetensors file, or of an IDX file or folder, if `path` is
+/// one.
+std::optional<ImageArray> find_image_array(const std::string& path,
+                                           const ImageDatasetOptions& options);
+
+/// Whether a file's own name is like train-images-idx3-ubyte.
+bool is_idx_images(std::string_view name);
+
+/// What the options and the machine allow to be kept in memory.
+int64_t memory_budget(const ImageDatasetOptions& options);
+
+}  // namespace tapegrad::train

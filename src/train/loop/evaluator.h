@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+
+#include "tapegrad/train/task.h"
+#include "train/run/checkpoint.h"
+
+namespace tapegrad::train {
+
+/// Measures weights on data that they were not trained on, with a model of its own.
+class Evaluator {
+ public:
+  /// Of the options, only those that say where the data is and how to read it count.
+  Evaluator(const TrainOptions& options, const ModelSettings& settings, Device device,
+            const TaskFactory& factory);
+
+  const Dataset& data() const { return *task_->data(); }
+
+  /// The means of "loss" and the task's figures. Each item gets the same noise every time.
+  Figures operator()(const StateDict& weights);
+
+ private:
+  std::unique_ptr<Task> task_;
+  Device device_;
+};
+
+}  // namespace tapegrad::train

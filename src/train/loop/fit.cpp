@@ -1,0 +1,290 @@
+// The one training loop.
+
+#include "tapegrad/train/fit.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <utility>
+
+#include "core/allocator.h"
+#include "core/check.h"
+#include "io/file.h"
+#include "io/json.h"
+#include "nn/models/model_memory.h"
+#include "nn/module/borrowed_random.h"
+#include "tapegrad/autograd/ops/factories.h"
+#include "tapegrad/core/gpu.h"
+#include "tapegrad/core/threads.h"
+#include "tapegrad/optim/lr_schedule.h"
+#include "train/distributed/warning_relay.h"
+#include "train/loop/divergence.h"
+#include "train/loop/evaluator.h"
+#include "train/loop/overlap.h"
+#include "train/loop/plan.h"
+#include "train/loop/stepper.h"
+#include "train/run/run_folder.h"
+
+namespace tapegrad::train {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// More than float16's loss scale takes to find its level.
+constexpr int64_t max_skipped_in_a_row = 25;
+/// More than that scale skips once it has found it.
+constexpr int64_t max_skipped_at_the_end = 3;
+
+class BorrowedThreads {
+ public:
+  explicit BorrowedThreads(int count) {
+    if (count > 0) set_num_threads(count);
+  }
+  BorrowedThreads(const BorrowedThreads&) = delete;
+  BorrowedThreads& operator=(const BorrowedThreads&) = delete;
+  ~BorrowedThreads() { set_num_threads(own_); }
+
+ private:
+  int own_ = num_threads();
+};
+
+/// A training from its options to its last step.
+class Run {
+ public:
+  Run(TrainOptions options, Callbacks callbacks, const TaskFactory& factory,
+      const Processes& processes)
+      : options_(std::move(options)),
+        callbacks_(std::move(callbacks)),
+        processes_(processes),
+        warnings_(processes_),
+        device_(choose_device(options_.device)),
+        folder_(options_.out, processes_.is_first()) {
+    require(options_.precision == float32 || device_ == cuda,
+            "train: --precision {} needs a GPU; the CPU trains in fp32",
+            options_.precision == float16 ? "fp16" : "bf16");
+    if (processes_.is_first()) folder_.claim(options_);
+    options_.resume&& folder_.has_checkpoint() ? resume(factory) : start(factory);
+    check_same_everywhere(processes_, options_.out, position_.step, device_, plan_,
+                          task_->settings());
+    if (position_.step == 0) processes_.broadcast(task_->model());
+    if (!options_.validate.empty() && !status().finished() && processes_.is_first()) {
+      TrainOptions held_out = options_;
+      held_out.data = options_.validate;
+      validator_.emplace(held_out, task_->settings(), device_, factory);
+      check_held_out(*task_->data(), validator_->data(), options_);
+    }
+  }
+
+  Status train() {
+    if (status().finished()) {
+      say(text("{} has finished its {} steps; more --steps extend it", folder_.name(),
+               position_.step));
+      return status();
+    }
+    introduce();
+    if (processes_.is_first()) {
+      folder_.open_metrics(position_.step, plan_.steps);
+      folder_.note_data(options_.data);
+    }
+    Loader loader(task_->data(), {.batch_size = plan_.batch_size,
+                                  .seed = plan_.seed,
+                                  .part = stepper_->part(),
+                                  .workers = 1,
+                                  .device = device_});
+    loader.seek(position_.step);
+    const auto rate =
+        optim::linear_lr(plan_.steps, {.warmup = task_->recipe().warmup_steps, .hold = 0.5});
+    lap_ = Clock::now();
+    for (bool is_asked_to_stop = false; !status().finished();) {
+      const double lr = plan_.lr * rate(position_.step);
+      const Batch batch = loader.next();
+      const std::optional<Figures> figures = stepper_->step(batch, lr);
+      if (figures) divergence_.note(batch, figures->at("loss"));
+      tally(figures);
+      if (is_due(options_.log_every) || validates()) log(lr);
+      warnings_.pass();
+      is_asked_to_stop |= processes_.any(callbacks_.on_step && !callbacks_.on_step(status()));
+      // A run that may be diverging keeps the checkpoint from before, so even a stop has to wait.
+      if (position_.skipped_in_a_row > 0 && !status().finished()) continue;
+      if (is_asked_to_stop || is_due(options_.save_every)) save();
+      if (is_asked_to_stop) break;
+      if (options_.sample_every > 0 && is_due(options_.sample_every)) sample();
+    }
+    if (const int64_t skipped = task_->data()->skipped(); skipped > 0) {
+      warn(text("{} {} skipped", skipped, skipped == 1 ? "file was" : "files were"));
+    }
+    warnings_.pass();
+    return status();
+  }
+
+ private:
+  void build(const TaskFactory& factory, const SavedModel& base) {
+    require(base.settings.empty() || base.task() == options_.task,
+            "{} is a model of the task {}, and not of {}", base.source,
+            base.settings.empty() ? "" : base.task(), io::escaped(options_.task));
+    manual_seed(options_.seed.value_or(0));
+    task_ = factory({.options = options_, .base = base.settings});
+    plan_ = make_plan(options_, *task_);
+  }
+
+  void start(const TaskFactory& factory) {
+    const SavedModel init = options_.init.empty() ? SavedModel() : SavedModel::load(options_.init);
+    const nn::ModelsForTraining training(device_ == cpu);
+    build(factory, init);
+    try {
+      if (!options_.init.empty()) task_->start_from(init);
+    } catch (const Error& error) {
+      fail("the weights of {} (--init) do not fit the model: {}", init.source, error.what());
+    }
+    task_->to(device_);
+    stepper_.emplace(*task_, plan_, options_.precision, processes_);
+  }
+
+  void resume(const TaskFactory& factory) {
+    const Checkpoint saved = Checkpoint::load(folder_.checkpoint_path());
+    options_ = continued(options_, saved.plan);
+    build(factory, {.settings = saved.settings, .source = folder_.name()});
+    check_same_run(folder_.name(), saved, plan_, task_->settings());
+    task_->to(device_);
+    stepper_.emplace(*task_, plan_, options_.precision, processes_);
+    stepper_->load_from(saved);
+    position_ = saved.position;
+    saved_step_ = position_.step;
+  }
+
+  void say(const std::string& line) const {
+    if (callbacks_.on_message && processes_.is_first()) callbacks_.on_message(line);
+  }
+
+  void introduce() const {
+    for (const std::string& line : task_->data()->describe()) say("data: " + line);
+    if (validator_) {
+      for (const std::string& line : validator_->data().describe()) say("validation: " + line);
+    }
+    for (const std::string& line : task_->describe()) say(line);
+    say(text("model: {} parameters{}", task_->model().parameter_count(),
+             options_.init.empty() ? "" : ", from " + io::escaped(options_.init)));
+    say(device_ == cpu
+            ? text("device: cpu, {} thread{}", num_threads(), num_threads() == 1 ? "" : "s")
+            : text("device: {}, {}", device_name(device_), options_.precision));
+    if (processes_.size() > 1) say(text("{} processes share each batch", processes_.size()));
+    say(text("training: {} steps, batch size {}, learning rate {:g}{}", plan_.steps,
+             plan_.batch_size, plan_.lr,
+             position_.step > 0 ? text(", resumed at step {}", position_.step) : ""));
+  }
+
+  Status status() const {
+    return {position_.step, plan_.steps, position_.loss, position_.validation_loss,
+            position_.seconds};
+  }
+
+  bool is_due(int64_t every) const {
+    return position_.step == plan_.steps || (every > 0 && position_.step % every == 0);
+  }
+
+  bool validates() const {
+    if (options_.validate.empty()) return false;
+    const int64_t lines = std::clamp<int64_t>(options_.log_every, 1, plan_.steps);
+    const int64_t fifth = std::max<int64_t>(plan_.steps / 5 / lines, 1) * lines;
+    return is_due(options_.validate_every > 0 ? options_.validate_every : fifth);
+  }
+
+  void tally(const std::optional<Figures>& figures) {
+    ++position_.step;
+    const Clock::time_point before = std::exchange(lap_, Clock::now());
+    position_.seconds += std::chrono::duration<double>(lap_ - before).count();
+    if (figures) {
+      for (const auto& [name, value] : *figures) {
+        if (std::isfinite(value)) position_.sums[name] += value;
+      }
+      ++position_.summed_steps;
+      position_.skipped_in_a_row = 0;
+      return;
+    }
+    warn(text("step {} is skipped: its loss or a gradient is not finite", position_.step));
+    const int64_t skipped = ++position_.skipped_in_a_row;
+    const int64_t limit = status().finished()
+                              ? std::min(max_skipped_at_the_end, (plan_.steps + 1) / 2)
+                              : max_skipped_in_a_row;
+    if (skipped >= limit) {
+      give_up(text("{} steps in a row had a loss or a gradient that is not finite", skipped));
+    }
+  }
+
+  [[noreturn]] void give_up(const std::string& reason) const {
+    fail("training stopped at step {}: {}. {}; a lower --lr may help", position_.step, reason,
+         saved_step_ > 0 ? text("{} keeps its checkpoint of step {}", folder_.name(), saved_step_)
+                         : "Nothing was saved");
+  }
+
+  void log(double lr) {
+    Figures means = std::exchange(position_.sums, {});
+    const int64_t count = std::exchange(position_.summed_steps, 0);
+    for (auto& [name, sum] : means) sum /= static_cast<double>(count);
+    position_.loss = count > 0 ? std::optional(means["loss"]) : std::nullopt;
+    if (validates()) {
+      const Figures found = validator_ ? (*validator_)(stepper_->averaged()) : Figures();
+      for (const auto& [name, mean] : found) means["validation_" + name] = mean;
+      // Only the first process has validated.
+      const Tensor own = tensor(means["validation_loss"], {.dtype = float64});
+      position_.validation_loss = processes_.gather(own)[0].item();
+    }
+    if (!processes_.is_first()) return;
+    io::Json line = io::Json::object({{"step", position_.step},
+                                      {"loss", position_.loss},
+                                      {"lr", lr},
+                                      {"seconds", position_.seconds}});
+    for (const auto& [name, mean] : means) line.set(name, mean);
+    folder_.append_metrics(line.dump());
+  }
+
+  void sample() {
+    if (!processes_.is_first()) return;
+    task_->write_samples({task_->settings(), stepper_->averaged()},
+                         folder_.samples_stem(position_.step), device_);
+    folder_.show_samples(position_.step);
+  }
+
+  void save() {
+    if (!processes_.is_first()) return;
+    Checkpoint checkpoint = {.settings = task_->settings(), .plan = plan_, .position = position_};
+    stepper_->save_to(checkpoint);
+    if (const auto fault = divergence_(*task_, checkpoint)) give_up(*fault);
+    // The file is built in memory, and so takes the place of the step's idle buffers.
+    allocator(cpu).release_cached();
+    folder_.sync_metrics();
+    checkpoint.save(folder_.checkpoint_path());
+    saved_step_ = position_.step;
+  }
+
+  TrainOptions options_;
+  Callbacks callbacks_;
+  Processes processes_;
+  WarningRelay warnings_;
+  Device device_;
+  RunFolder folder_;
+  std::unique_ptr<Task> task_;
+  Plan plan_;
+  Position position_;
+  std::optional<Stepper> stepper_;
+  std::optional<Evaluator> validator_;
+  DivergenceCheck divergence_;
+  int64_t saved_step_ = 0;
+  Clock::time_point lap_;
+};
+
+}  // namespace
+
+Status fit(const TrainOptions& options, const Callbacks& callbacks, const TaskFactory& factory) {
+  const Processes processes;
+  Status status;
+  processes.together([&] {
+    check_options(options);
+    const BorrowedRandom random;
+    const BorrowedThreads threads(options.threads);
+    status = Run(options, callbacks, factory, processes).train();
+  });
+  return status;
+}
+
+}  // namespace tapegrad::train

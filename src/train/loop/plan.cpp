@@ -1,0 +1,135 @@
+#include "train/loop/plan.h"
+
+#include <cmath>
+#include <utility>
+
+#include "core/check.h"
+#include "io/file.h"
+#include "io/json.h"
+
+namespace tapegrad::train {
+namespace {
+
+using io::Json;
+
+void check_at_least(const char* name, std::optional<int64_t> value, int64_t least) {
+  require(value.value_or(least) >= least, "train: {} must be at least {}, but is {}", name, least,
+          value.value_or(least));
+}
+
+std::string shown(const Json& value) {
+  constexpr size_t limit = 200;
+  const std::string all = value.is_null() ? "none" : value.dump();
+  return io::escaped(all.size() > limit ? all.substr(0, limit) + "..." : all);
+}
+
+void list_differences(const std::string& name, const Json& was, const Json& is, std::string& list) {
+  if (was.is_object() && is.is_object()) {
+    std::map<std::string, std::pair<Json, Json>> members;
+    for (const auto& [key, value] : was.members()) members[key].first = value;
+    for (const auto& [key, value] : is.members()) members[key].second = value;
+    for (const auto& [key, values] : members) {
+      if (key == "_diffusers_version") continue;
+      list_differences(name.empty() ? key : name + " " + key, values.first, values.second, list);
+    }
+  } else if (was != is) {
+    list += text("\n  {} was {}, and is now {}", io::escaped(name), shown(was), shown(is));
+  }
+}
+
+/// What cannot change within a run.
+Json identity(const Plan& plan, const ModelSettings& settings) {
+  Json all = Json::object({{"the batch size (--batch-size)", plan.batch_size},
+                           {"the seed (--seed)", plan.seed},
+                           {"--flip", plan.flip},
+                           {"the data set (--data)", plan.data}});
+  for (const auto& [name, value] : settings) {
+    // The data's fingerprint holds the labels themselves.
+    if (name != "task" && name != "labels") all.set("the " + name, Json::parse(value, name));
+  }
+  return all;
+}
+
+}  // namespace
+
+void check_options(const TrainOptions& options) {
+  require(!options.data.empty(), "train: data must name the training data, but is empty");
+  require(!options.out.empty(), "train: out must name the run's folder, but is empty");
+  check_at_least("steps", options.steps, 1);
+  check_at_least("batch_size", options.batch_size, 1);
+  check_at_least("accumulate", options.accumulate, 1);
+  check_at_least("threads", options.threads, 0);
+  check_at_least("log_every", options.log_every, 0);
+  check_at_least("save_every", options.save_every, 0);
+  check_at_least("sample_every", options.sample_every, 0);
+  check_at_least("validate_every", options.validate_every, 0);
+  const double lr = options.lr.value_or(0);
+  require(std::isfinite(lr) && lr >= 0, "train: lr must be finite and not negative, but is {}", lr);
+  require(options.precision == float32 || is_half(options.precision),
+          "train: the precision must be float32, bfloat16 or float16, but is {}",
+          options.precision);
+}
+
+TrainOptions continued(TrainOptions options, const Plan& plan) {
+  if (!options.steps) options.steps = plan.steps;
+  if (!options.batch_size) options.batch_size = plan.batch_size;
+  if (!options.lr) options.lr = plan.lr;
+  if (!options.seed) options.seed = plan.seed;
+  if (!options.accumulate) options.accumulate = plan.accumulate;
+  if (options.label_pattern.empty()) options.label_pattern = plan.label_pattern;
+  options.conditional |= plan.conditional;
+  options.flip |= plan.flip;
+  options.init.clear();
+  check_options(options);
+  return options;
+}
+
+Plan make_plan(const TrainOptions& options, const Task& task) {
+  const Recipe recipe = task.recipe();
+  Plan plan = {.steps = options.steps.value_or(recipe.steps),
+               .batch_size = options.batch_size.value_or(recipe.batch_size),
+               .lr = options.lr.value_or(recipe.lr),
+               .seed = options.seed.value_or(0),
+               .accumulate = options.accumulate.value_or(1),
+               .conditional = options.conditional,
+               .flip = options.flip,
+               .label_pattern = options.label_pattern,
+               .data = task.data()->fingerprint()};
+  require(plan.accumulate <= plan.batch_size,
+          "train: a batch of {} cannot be taken in {} parts (--accumulate)", plan.batch_size,
+          plan.accumulate);
+  return plan;
+}
+
+void check_same_run(const std::string& run, const Checkpoint& saved, const Plan& plan,
+                    const ModelSettings& settings) {
+  // A fingerprint may have gained parts since the run was saved.
+  Plan was = saved.plan;
+  if (plan.data.starts_with(was.data + ", contents ")) was.data = plan.data;
+  std::string list;
+  list_differences("", identity(was, saved.settings), identity(plan, settings), list);
+  require(list.empty(),
+          "cannot resume {}, because{}\nTo go on from its weights anyway, start a new run with "
+          "--init {}",
+          run, list, run);
+}
+
+void check_same_everywhere(const Processes& processes, const std::string& run, int64_t step,
+                           Device device, const Plan& plan, const ModelSettings& settings) {
+  Json own = identity(plan, settings);
+  own.set("the run (--out)", run).set("the step of the checkpoint", step);
+  own.set("the device", to_string(device)).set("--steps", plan.steps).set("--lr", plan.lr);
+  const std::vector<std::string> all = processes.gather(own.dump());
+  const Json first = Json::parse(all.front(), "the plan");
+  for (size_t rank = 1; rank < all.size(); ++rank) {
+    for (const auto& [name, value] : Json::parse(all[rank], "the plan").members()) {
+      const Json expected = first.get<Json>(name, {});
+      require(value == expected,
+              "the processes must train one run and see the same files, but {} is {} in the first "
+              "and {} in process {}",
+              io::escaped(name), shown(expected), shown(value), rank);
+    }
+  }
+}
+
+}  // namespace tapegrad::train

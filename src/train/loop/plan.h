@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "tapegrad/train/processes.h"
+#include "tapegrad/train/task.h"
+#include "train/run/checkpoint.h"
+
+// From a user's options to a run's plan.
+
+namespace tapegrad::train {
+
+void check_options(const TrainOptions& options);
+
+/// Fills in what `options` leave open as the run had it.
+TrainOptions continued(TrainOptions options, const Plan& plan);
+
+/// Fills in what `options` leave open as the task advises.
+Plan make_plan(const TrainOptions& options, const Task& task);
+
+/// Fails, naming each difference, unless going on with `plan` and `settings` is the same run.
+void check_same_run(const std::string& run, const Checkpoint& saved, const Plan& plan,
+                    const ModelSettings& settings);
+
+/// Fails, naming a difference, unless all processes are about to do the same.
+void check_same_everywhere(const Processes& processes, const std::string& run, int64_t step,
+                           Device device, const Plan& plan, const ModelSettings& settings);
+
+}  // namespace tapegrad::train

@@ -1,0 +1,80 @@
+#include "train/run/checkpoint.h"
+
+#include "core/check.h"
+#include "io/file.h"
+#include "io/json.h"
+#include "nn/saved/model_files.h"
+
+namespace tapegrad::train {
+namespace {
+
+using io::Json;
+
+/// Calls `visit(key, field)` for each plain field of the data set "training".
+template <class C, class Visit>
+void for_each_field(C& checkpoint, const Visit& visit) {
+  auto& plan = checkpoint.plan;
+  auto& position = checkpoint.position;
+  visit("steps", plan.steps);
+  visit("batch_size", plan.batch_size);
+  visit("lr", plan.lr);
+  visit("seed", plan.seed);
+  visit("accumulate", plan.accumulate);
+  visit("conditional", plan.conditional);
+  visit("flip", plan.flip);
+  visit("label_pattern", plan.label_pattern);
+  visit("data", plan.data);
+  visit("seconds", position.seconds);
+  visit("skipped_in_a_row", position.skipped_in_a_row);
+  visit("summed_steps", position.summed_steps);
+  visit("loss", position.loss);
+  visit("validation_loss", position.validation_loss);
+}
+
+/// One tensor at a time, since each may need a row-major copy.
+void write_group(io::Hdf5Writer& file, const std::string& group, const StateDict& tensors) {
+  file.write_all(group, {});
+  for (const auto& entry : tensors) file.write_all(group, to_arrays({entry}));
+}
+
+}  // namespace
+
+Checkpoint Checkpoint::load(const std::string& path) {
+  const io::Hdf5Reader file = open_checkpoint(path);
+  Checkpoint checkpoint = {.settings = read_settings(file),
+                           .position = {.step = file.integer_attribute("/", "step")},
+                           .model = to_tensors(file.read_all("model")),
+                           .ema = to_tensors(file.read_all("ema")),
+                           .optimizer = to_tensors(file.read_all("optimizer")),
+                           .buffers = to_tensors(file.read_all("buffers"))};
+  require(checkpoint.position.step >= 0, "{}: it is damaged: its step is {}", io::escaped(path),
+          checkpoint.position.step);
+  const Json training = Json::parse(read_text(file, "training"), path);
+  for_each_field(checkpoint,
+                 [&]<class T>(const char* key, T& field) { field = training.get<T>(key); });
+  for (const auto& [name, sum] : training["sums"].members()) {
+    checkpoint.position.sums[name] = sum.as<double>();
+  }
+  return checkpoint;
+}
+
+void Checkpoint::save(const std::string& path) const {
+  Json training = Json::object();
+  for_each_field(*this, [&](const char* key, const auto& field) { training.set(key, field); });
+  Json sums = Json::object();
+  for (const auto& [name, sum] : position.sums) sums.set(name, sum);
+  training.set("sums", sums);
+
+  io::Hdf5Writer file(path);
+  file.set_integer_attribute("/", "format_version", format_version);
+  file.set_integer_attribute("/", "step", position.step);
+  for (const auto& [name, value] : settings) file.write_strings("settings/" + name, {value});
+  file.write_strings("training", {training.dump()});
+  write_group(file, "model", model);
+  write_group(file, "ema", ema);
+  write_group(file, "optimizer", optimizer);
+  write_group(file, "buffers", buffers);
+  file.commit();
+}
+
+}  // namespace tapegrad::train
