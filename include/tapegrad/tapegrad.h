@@ -11,6 +11,7 @@
 #include "tapegrad/core/memory.h"
 #include "tapegrad/core/random.h"
 #include "tapegrad/core/threads.h"
+#include "tapegrad/io/json.h"
 
 #include "tapegrad/autograd/autocast.h"
 #include "tapegrad/autograd/checkpoint.h"

@@ -2,7 +2,7 @@
 
 #include "core/check.h"
 #include "io/audio/audio.h"
-#include "io/json.h"
+#include "tapegrad/io/json.h"
 
 namespace tapegrad {
 

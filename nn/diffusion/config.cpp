@@ -4,8 +4,8 @@
 
 #include "core/arithmetic.h"
 #include "core/check.h"
-#include "io/json.h"
 #include "nn/diffusion/scheduler_json.h"
+#include "tapegrad/io/json.h"
 
 namespace tapegrad {
 namespace {

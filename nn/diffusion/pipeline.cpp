@@ -6,7 +6,6 @@
 #include "core/arithmetic.h"
 #include "core/check.h"
 #include "io/file.h"
-#include "io/json.h"
 #include "nn/diffusion/config.h"
 #include "nn/finite.h"
 #include "nn/module/borrowed_random.h"
@@ -15,6 +14,7 @@
 #include "tapegrad/autograd/ops/random.h"
 #include "tapegrad/autograd/ops/shape.h"
 #include "tapegrad/autograd/tape.h"
+#include "tapegrad/io/json.h"
 
 namespace tapegrad {
 namespace {

@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "core/check.h"
-#include "io/json.h"
 #include "nn/diffusion/spacing.h"
+#include "tapegrad/io/json.h"
 
 namespace tapegrad {
 namespace {

@@ -8,8 +8,8 @@
 #include "core/arithmetic.h"
 #include "core/check.h"
 #include "io/audio/audio.h"
-#include "io/json.h"
 #include "nn/models/model_memory.h"
+#include "tapegrad/io/json.h"
 
 namespace tapegrad::nn {
 namespace {

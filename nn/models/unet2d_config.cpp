@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "core/check.h"
-#include "io/json.h"
+#include "tapegrad/io/json.h"
 #include "tapegrad/nn/models/unet2d.h"
 
 namespace tapegrad::nn {

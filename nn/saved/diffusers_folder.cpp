@@ -7,10 +7,10 @@
 #include "core/check.h"
 #include "io/file.h"
 #include "io/folder.h"
-#include "io/json.h"
 #include "nn/diffusion/config.h"
 #include "nn/diffusion/scheduler_json.h"
 #include "nn/saved/model_files.h"
+#include "tapegrad/io/json.h"
 
 namespace tapegrad {
 namespace {

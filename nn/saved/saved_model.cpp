@@ -3,9 +3,9 @@
 #include "core/check.h"
 #include "io/file.h"
 #include "io/folder.h"
-#include "io/json.h"
 #include "nn/finite.h"
 #include "nn/saved/model_files.h"
+#include "tapegrad/io/json.h"
 
 namespace tapegrad {
 namespace {

@@ -1,7 +1,7 @@
 #include <memory>
 
 #include "flags.h"
-#include "io/json.h"
+#include "tapegrad/io/json.h"
 #include "tapegrad/train/fit.h"
 
 namespace tapegrad::cli {

@@ -30,6 +30,7 @@ decltype(auto) printable(const T& value) {
 }  // namespace detail
 
 /// fmt::format that also takes shapes, arrays (as their shape), paths and enums with a to_string.
+/// Backticks in the pattern enclose the name of an option, which is given as spelled() says.
 template <class... Args>
 std::string text(std::string_view pattern, const Args&... args) {
   return [&](const auto&... values) {

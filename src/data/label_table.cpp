@@ -13,7 +13,7 @@
 #include "data/find_files.h"
 #include "io/csv.h"
 #include "io/file.h"
-#include "io/json.h"
+#include "tapegrad/io/json.h"
 
 namespace tapegrad::train {
 namespace {

@@ -1,4 +1,4 @@
-#include "io/json.h"
+#include "tapegrad/io/json.h"
 
 #include <algorithm>
 #include <mutex>
@@ -12,6 +12,8 @@
 
 namespace tapegrad::io {
 namespace {
+
+using Value = nlohmann::ordered_json;
 
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
@@ -67,26 +69,42 @@ struct Json::Origin {
   }
 };
 
-Json::Json(std::shared_ptr<const Value> value, const std::string& source, const std::string& path)
+struct Json::Tree {
+  static const Value& of(const Json& json) { return *static_cast<const Value*>(json.value_.get()); }
+
+  static Json owning(Value value) {
+    return {std::make_shared<Value>(std::move(value)), "JSON", ""};
+  }
+
+  static Json child(const Json& parent, const Value& value, const std::string& path) {
+    return {std::shared_ptr<const void>(parent.value_, &value), parent.source(), path};
+  }
+
+  static Value& edit(Json& json) {
+    if (json.value_.use_count() > 1) json.value_ = std::make_shared<Value>(of(json));
+    // No value is made const: the pointer is, so that only this function can write.
+    return *static_cast<Value*>(std::const_pointer_cast<void>(json.value_).get());
+  }
+};
+
+Json::Json(std::shared_ptr<const void> value, const std::string& source, const std::string& path)
     : value_(std::move(value)), origin_(std::make_shared<Origin>(source, path)) {}
 
-Json Json::owning(Value value) { return {std::make_shared<Value>(std::move(value)), "JSON", ""}; }
-
-Json::Json() : Json(owning(nullptr)) {}
-Json::Json(bool value) : Json(owning(value)) {}
-Json::Json(int64_t value) : Json(owning(value)) {}
-Json::Json(uint64_t value) : Json(owning(value)) {}
-Json::Json(double value) : Json(owning(value)) {}
-Json::Json(std::string_view value) : Json(owning(std::string(value))) {}
+Json::Json() : Json(Tree::owning(nullptr)) {}
+Json::Json(bool value) : Json(Tree::owning(value)) {}
+Json::Json(int64_t value) : Json(Tree::owning(value)) {}
+Json::Json(uint64_t value) : Json(Tree::owning(value)) {}
+Json::Json(double value) : Json(Tree::owning(value)) {}
+Json::Json(std::string_view value) : Json(Tree::owning(std::string(value))) {}
 
 Json Json::list(std::initializer_list<Json> items) {
-  Json result = owning(Value::array());
+  Json result = Tree::owning(Value::array());
   for (const Json& item : items) result.push_back(item);
   return result;
 }
 
 Json Json::object(std::initializer_list<std::pair<std::string_view, Json>> members) {
-  Json result = owning(Value::object());
+  Json result = Tree::owning(Value::object());
   for (const auto& [key, value] : members) result.set(key, value);
   return result;
 }
@@ -100,22 +118,20 @@ Json Json::read(const std::string& path) {
   return parse(read_file(path, max_json_file_bytes), path);
 }
 
-bool Json::is_null() const { return value_->is_null(); }
-bool Json::is_bool() const { return value_->is_boolean(); }
-bool Json::is_number() const { return value_->is_number(); }
-bool Json::is_string() const { return value_->is_string(); }
-bool Json::is_list() const { return value_->is_array(); }
-bool Json::is_object() const { return value_->is_object(); }
+const std::string& Json::source() const { return origin_->source; }
 
-Json Json::child(const Value& value, const std::string& path) const {
-  return {std::shared_ptr<const Value>(value_, &value), origin_->source, path};
-}
+bool Json::is_null() const { return Tree::of(*this).is_null(); }
+bool Json::is_bool() const { return Tree::of(*this).is_boolean(); }
+bool Json::is_number() const { return Tree::of(*this).is_number(); }
+bool Json::is_string() const { return Tree::of(*this).is_string(); }
+bool Json::is_list() const { return Tree::of(*this).is_array(); }
+bool Json::is_object() const { return Tree::of(*this).is_object(); }
 
 std::vector<Json> Json::items() const {
   if (!is_list()) reject("a list");
   std::vector<Json> result;
-  for (const Value& item : *value_) {
-    result.push_back(child(item, text("{}[{}]", origin_->path, result.size())));
+  for (const Value& item : Tree::of(*this)) {
+    result.push_back(Tree::child(*this, item, text("{}[{}]", origin_->path, result.size())));
   }
   return result;
 }
@@ -123,8 +139,8 @@ std::vector<Json> Json::items() const {
 std::vector<std::pair<std::string, Json>> Json::members() const {
   if (!is_object()) reject("an object");
   std::vector<std::pair<std::string, Json>> result;
-  for (const auto& [key, value] : value_->get_ref<const Value::object_t&>()) {
-    result.emplace_back(key, child(value, origin_->path_of(key)));
+  for (const auto& [key, value] : Tree::of(*this).get_ref<const Value::object_t&>()) {
+    result.emplace_back(key, Tree::child(*this, value, origin_->path_of(key)));
   }
   return result;
 }
@@ -132,11 +148,12 @@ std::vector<std::pair<std::string, Json>> Json::members() const {
 bool Json::has(std::string_view key) const {
   if (!is_object()) reject("an object");
   ignore({key});
-  return value_->contains(std::string(key));
+  return Tree::of(*this).contains(std::string(key));
 }
 
 Json Json::operator[](std::string_view key) const {
-  if (has(key)) return child(value_->at(std::string(key)), origin_->path_of(key));
+  if (has(key))
+    return Tree::child(*this, Tree::of(*this).at(std::string(key)), origin_->path_of(key));
   for (const auto& [other, value] : members()) {
     const bool misspelt = !origin_->knows(other) && alike(other, key);
     require(!misspelt, R"({}: "{}" is missing; is "{}" a misspelling of it?)", origin_->source,
@@ -170,7 +187,7 @@ void Json::reject(std::string_view expected) const {
 
 void Json::into(bool& value) const {
   if (!is_bool()) reject("true or false");
-  value = value_->get<bool>();
+  value = Tree::of(*this).get<bool>();
 }
 
 void Json::into(int& value) const {
@@ -180,56 +197,52 @@ void Json::into(int& value) const {
 }
 
 void Json::into(int64_t& value) const {
-  if (!value_->is_number_integer()) reject("an integer");
-  if (value_->is_number_unsigned() && !std::in_range<int64_t>(value_->get<uint64_t>())) {
+  if (!Tree::of(*this).is_number_integer()) reject("an integer");
+  if (Tree::of(*this).is_number_unsigned() &&
+      !std::in_range<int64_t>(Tree::of(*this).get<uint64_t>())) {
     reject("an integer below 2^63");
   }
-  value = value_->get<int64_t>();
+  value = Tree::of(*this).get<int64_t>();
 }
 
 void Json::into(uint64_t& value) const {
-  if (!value_->is_number_unsigned() && as<int64_t>() < 0) reject("an integer that is not negative");
-  value = value_->get<uint64_t>();
+  if (!Tree::of(*this).is_number_unsigned() && as<int64_t>() < 0)
+    reject("an integer that is not negative");
+  value = Tree::of(*this).get<uint64_t>();
 }
 
 void Json::into(float& value) const { value = static_cast<float>(as<double>()); }
 
 void Json::into(double& value) const {
   if (!is_number()) reject("a number");
-  value = value_->get<double>();
+  value = Tree::of(*this).get<double>();
 }
 
 void Json::into(std::string& value) const {
   if (!is_string()) reject("a string");
-  value = value_->get<std::string>();
-}
-
-Json::Value& Json::edit() {
-  if (value_.use_count() > 1) value_ = std::make_shared<Value>(*value_);
-  // No value is made const: the pointer is, so that only this function can write.
-  return *std::const_pointer_cast<Value>(value_);
+  value = Tree::of(*this).get<std::string>();
 }
 
 Json& Json::set(std::string_view key, const Json& value) {
   if (!is_object()) reject("an object");
-  Value copy = *value.value_;
-  edit()[std::string(key)] = std::move(copy);
+  Value copy = Tree::of(value);
+  Tree::edit(*this)[std::string(key)] = std::move(copy);
   return *this;
 }
 
 Json& Json::push_back(const Json& value) {
   if (!is_list()) reject("a list");
-  Value copy = *value.value_;
-  edit().push_back(std::move(copy));
+  Value copy = Tree::of(value);
+  Tree::edit(*this).push_back(std::move(copy));
   return *this;
 }
 
 std::string Json::dump(int indent) const {
-  return value_->dump(indent, ' ', false, Value::error_handler_t::replace);
+  return Tree::of(*this).dump(indent, ' ', false, Value::error_handler_t::replace);
 }
 
 void Json::write(const std::string& path) const { write_file(path, dump(2) + "\n"); }
 
-bool Json::operator==(const Json& other) const { return *value_ == *other.value_; }
+bool Json::operator==(const Json& other) const { return Tree::of(*this) == Tree::of(other); }
 
 }  // namespace tapegrad::io

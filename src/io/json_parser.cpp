@@ -6,7 +6,7 @@
 
 #include "core/check.h"
 #include "io/file.h"
-#include "io/json.h"
+#include "tapegrad/io/json.h"
 
 namespace tapegrad::io {
 namespace {

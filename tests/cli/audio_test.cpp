@@ -7,11 +7,11 @@
 #include "core/check.h"
 #include "io/file.h"
 #include "io/folder.h"
-#include "io/json.h"
 #include "support/runs.h"
 #include "tapegrad/autograd/files.h"
 #include "tapegrad/autograd/media.h"
 #include "tapegrad/autograd/ops.h"
+#include "tapegrad/io/json.h"
 #include "tapegrad/nn/audio/audio_codec.h"
 #include "tapegrad/nn/audio/losses.h"
 

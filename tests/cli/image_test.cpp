@@ -9,11 +9,11 @@
 #include "core/check.h"
 #include "io/file.h"
 #include "io/folder.h"
-#include "io/json.h"
 #include "support/runs.h"
 #include "tapegrad/autograd/files.h"
 #include "tapegrad/autograd/media.h"
 #include "tapegrad/autograd/ops.h"
+#include "tapegrad/io/json.h"
 #include "tapegrad/nn/diffusion/pipeline.h"
 
 namespace tapegrad::test {

@@ -10,9 +10,9 @@
 #include "io/audio/audio.h"
 #include "io/file.h"
 #include "io/folder.h"
-#include "io/json.h"
 #include "support/errors.h"
 #include "support/scratch.h"
+#include "tapegrad/io/json.h"
 #include "tapegrad/kernels/copy.h"
 
 namespace tapegrad::io {

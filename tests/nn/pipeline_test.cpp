@@ -6,13 +6,13 @@
 #include <thread>
 
 #include "core/check.h"
-#include "io/json.h"
 #include "support/errors.h"
 #include "support/scratch.h"
 #include "tapegrad/autograd/files.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/autograd/tape.h"
 #include "tapegrad/core/threads.h"
+#include "tapegrad/io/json.h"
 #include "tapegrad/nn/models/unet2d.h"
 
 namespace tapegrad {

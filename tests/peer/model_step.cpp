@@ -7,11 +7,11 @@
 
 #include <iostream>
 
-#include "io/json.h"
 #include "tapegrad/autograd/files.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/autograd/tape.h"
 #include "tapegrad/core/error.h"
+#include "tapegrad/io/json.h"
 #include "tapegrad/nn/audio/losses.h"
 #include "tapegrad/nn/layers.h"
 #include "tapegrad/nn/models/codec.h"

@@ -3,8 +3,8 @@
 #include <sstream>
 
 #include "io/file.h"
-#include "io/json.h"
 #include "tapegrad/autograd/ops/compare.h"
+#include "tapegrad/io/json.h"
 #include "train/run/checkpoint.h"
 
 namespace tapegrad::test {

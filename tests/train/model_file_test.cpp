@@ -1,10 +1,10 @@
 // What a --model file changes, and what it leaves to the task, the data and the base model.
 
-#include "io/json.h"
 #include "support/errors.h"
 #include "support/scratch.h"
 #include "tapegrad/autograd/media.h"
 #include "tapegrad/autograd/ops.h"
+#include "tapegrad/io/json.h"
 #include "tapegrad/nn/models/codec.h"
 #include "tapegrad/nn/models/unet2d.h"
 #include "tapegrad/train/fit.h"

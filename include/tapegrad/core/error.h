@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <stdexcept>
+#include <string>
 #include <string_view>
 
 namespace tapegrad {
@@ -20,5 +21,14 @@ void warn(std::string_view message);
 /// Sends warnings from all threads to `handler` and returns the one before. An empty handler
 /// restores the default, which prints `warning: ...` on standard error.
 WarningHandler set_warning_handler(WarningHandler handler);
+
+using Spelling = std::string (*)(std::string_view option);
+
+/// Messages name an option as its field is called, in backticks: `batch_size`. A program whose
+/// users know it by another name gives that here. Where it returns "", the field's name stays.
+void set_option_spelling(Spelling spelling);
+
+/// An option's name as messages give it.
+std::string spelled(std::string_view option);
 
 }  // namespace tapegrad

@@ -6,7 +6,7 @@
 
 #include "core/check.h"
 #include "io/arrays/raw_array.h"
-#include "io/json.h"
+#include "tapegrad/io/json.h"
 
 namespace tapegrad::io {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "core/check.h"
 #include "io/file.h"
-#include "io/json.h"
+#include "tapegrad/io/json.h"
 
 namespace tapegrad::train {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "core/check.h"
 #include "io/file.h"
-#include "io/json.h"
 #include "nn/saved/model_files.h"
+#include "tapegrad/io/json.h"
 
 namespace tapegrad::train {
 namespace {

@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
-#include "io/json.h"
 #include "io/tensorboard.h"
+#include "tapegrad/io/json.h"
 #include "train/run/loss_plot.h"
 
 namespace tapegrad::train {

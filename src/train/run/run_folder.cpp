@@ -16,9 +16,9 @@
 #include "data/find_files.h"
 #include "io/file.h"
 #include "io/folder.h"
-#include "io/json.h"
 #include "io/write_all.h"
 #include "nn/saved/model_files.h"
+#include "tapegrad/io/json.h"
 #include "tapegrad/train/outputs.h"
 
 namespace tapegrad::train {

@@ -7,8 +7,8 @@
 #include "core/arithmetic.h"
 #include "io/audio/audio.h"
 #include "io/file.h"
-#include "io/json.h"
 #include "tapegrad/data/audio_dataset.h"
+#include "tapegrad/io/json.h"
 #include "tapegrad/nn/audio/spectrogram.h"
 #include "tapegrad/train/task.h"
 

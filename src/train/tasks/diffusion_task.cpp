@@ -5,12 +5,12 @@
 
 #include "core/check.h"
 #include "io/file.h"
-#include "io/json.h"
 #include "tapegrad/autograd/ops/arithmetic.h"
 #include "tapegrad/autograd/ops/compare.h"
 #include "tapegrad/autograd/ops/factories.h"
 #include "tapegrad/autograd/ops/loss.h"
 #include "tapegrad/autograd/ops/random.h"
+#include "tapegrad/io/json.h"
 
 namespace tapegrad::train {
 namespace {

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -52,6 +51,9 @@ class Json {
   /// repeated key is not.
   static Json parse(std::string_view text, const std::string& source);
   static Json read(const std::string& path);
+
+  /// What errors call it: the file, for one that was read.
+  const std::string& source() const;
 
   bool is_null() const;
   bool is_bool() const;
@@ -109,12 +111,10 @@ class Json {
 
  private:
   struct Origin;
-  using Value = nlohmann::ordered_json;
+  /// Reaches the parser's value, whose type this header does not name.
+  struct Tree;
 
-  Json(std::shared_ptr<const Value> value, const std::string& source, const std::string& path);
-  static Json owning(Value value);
-  Json child(const Value& value, const std::string& path) const;
-  Value& edit();
+  Json(std::shared_ptr<const void> value, const std::string& source, const std::string& path);
 
   void into(bool& value) const;
   void into(int& value) const;
@@ -133,8 +133,14 @@ class Json {
     for (const Json& item : items()) values.push_back(item.as<T>());
   }
 
-  std::shared_ptr<const Value> value_;
+  std::shared_ptr<const void> value_;
   std::shared_ptr<Origin> origin_;
 };
 
 }  // namespace tapegrad::io
+
+namespace tapegrad {
+
+using io::Json;
+
+}  // namespace tapegrad

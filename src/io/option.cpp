@@ -1,0 +1,33 @@
+#include "tapegrad/io/option.h"
+
+#include <charconv>
+
+#include "core/check.h"
+#include "io/file.h"
+
+namespace tapegrad {
+
+void Option::reject(const std::string& name, const std::string& expected,
+                    const std::string& given) {
+  throw OptionError(
+      text("{} must be {}, but is \"{}\"", spelled(name), expected, io::escaped(given)));
+}
+
+template <class T>
+T parse_number(const std::string& name, const std::string& given, T low, T high) {
+  T number{};
+  const char* const end = given.data() + given.size();
+  const auto [rest, error] = std::from_chars(given.data(), end, number);
+  if (error == std::errc() && rest == end && number >= low && number <= high) return number;
+  std::string range = high == std::numeric_limits<T>::max() ? text(" of at least {}", low)
+                                                            : text(" from {} to {}", low, high);
+  if (std::is_signed_v<T> && low == std::numeric_limits<T>::lowest()) range.clear();
+  Option::reject(name, (std::is_integral_v<T> ? "a whole number" : "a number") + range, given);
+}
+
+template int parse_number(const std::string&, const std::string&, int, int);
+template int64_t parse_number(const std::string&, const std::string&, int64_t, int64_t);
+template uint64_t parse_number(const std::string&, const std::string&, uint64_t, uint64_t);
+template double parse_number(const std::string&, const std::string&, double, double);
+
+}  // namespace tapegrad
