@@ -25,7 +25,7 @@ if(CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 # A file takes far less time than its headers, so those of one folder are compiled as one. CMake
-# leaves out a file that has flags of its own.
+# leaves out a file that has flags of its own. With WITH_SUBFOLDERS, the whole target is one.
 function(compile_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${TAPEGRAD_UNITY_BUILD}
                                              UNITY_BUILD_MODE GROUP)
@@ -38,6 +38,9 @@ function(compile_by_folder target)
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
     string(MAKE_C_IDENTIFIER ${folder} group)
+    if("WITH_SUBFOLDERS" IN_LIST ARGN)
+      set(group ${target})
+    endif()
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
 endfunction()

@@ -25,7 +25,7 @@ foreach(folder core io kernels autograd nn optim data train cli layout)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   if(sources)
     add_executable(${folder}_tests ${sources})
-    compile_by_folder(${folder}_tests)
+    compile_by_folder(${folder}_tests WITH_SUBFOLDERS)
     set_target_properties(${folder}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
     target_link_libraries(${folder}_tests PRIVATE test_support)
     gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
