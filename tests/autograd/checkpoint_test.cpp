@@ -43,7 +43,7 @@ TEST(Checkpoint, RerunsOnceEvenWhenNestedAndReachesWhatItCaptures) {
   EXPECT_TRUE(holds(cat({x.grad(), w.grad()}), {2 * 108, 2 * 108}));
 }
 
-TEST(Checkpoint, P17RepeatsDropout) {
+TEST(Checkpoint, RepeatsTheDropoutMaskInItsRerun) {
   const auto run = [](bool checkpointed) {
     manual_seed(1);
     Random own(2);

@@ -6,7 +6,7 @@
 namespace tapegrad {
 namespace {
 
-TEST(Eigen, RowsAndColumnsKeepTheirPlaces) {
+TEST(EigenConversion, KeepsRowsAndColumnsInPlace) {
   const Tensor x = tensor({{1, 2, 3}, {4, 5, 6}});
   const Eigen::MatrixXf matrix = to_eigen(x);
   EXPECT_EQ(matrix(0, 2), 3);
@@ -14,7 +14,7 @@ TEST(Eigen, RowsAndColumnsKeepTheirPlaces) {
   EXPECT_VALUES(from_eigen(matrix.transpose()), x.transpose(0, 1));
 }
 
-TEST(Eigen, VectorsHaveOneDimension) {
+TEST(EigenConversion, GivesAVectorOneDimension) {
   const Eigen::VectorXd vector = to_eigen<double>(tensor({1, 2}));
   EXPECT_VALUES(from_eigen(vector), tensor({1, 2}, {.dtype = float64}));
   EXPECT_ERROR(to_eigen(zeros({1, 2, 3})), "to_eigen", "(1, 2, 3)");

@@ -15,16 +15,16 @@ using test::holds;
 using test::leaf;
 
 /// Runs on the portable kernels and on the tuned ones of each instruction set.
-class KnownFault : public testing::TestWithParam<std::string> {
+class OnAnyKernels : public testing::TestWithParam<std::string> {
  public:
-  KnownFault() {
+  OnAnyKernels() {
     if (GetParam() == "portable") {
       portable_.emplace();
     } else {
       kernels::use_instruction_set(GetParam());
     }
   }
-  ~KnownFault() override { kernels::use_instruction_set(kernels::instruction_sets()[0]); }
+  ~OnAnyKernels() override { kernels::use_instruction_set(kernels::instruction_sets()[0]); }
 
  protected:
   Tape tape;
@@ -33,7 +33,7 @@ class KnownFault : public testing::TestWithParam<std::string> {
   std::optional<kernels::PortableOnly> portable_;
 };
 
-TEST_P(KnownFault, P1VarianceDoesNotCancel) {
+TEST_P(OnAnyKernels, VarianceDoesNotCancel) {
   const Tensor x = tensor({8192, 8192.25, 8192.5, 8193.25}, {1, 1, 4});
   const Tensor y = tensor({-1.06902, -0.53451, 0, 1.60353}, {1, 1, 4});
   const Tolerance digits{.rtol = 0, .atol = 1e-5};
@@ -51,7 +51,7 @@ TEST_P(KnownFault, P1VarianceDoesNotCancel) {
   }
 }
 
-TEST_P(KnownFault, P2BatchNormNeedsTwoValuesPerChannel) {
+TEST_P(OnAnyKernels, BatchNormNeedsTwoValuesPerChannel) {
   const Tensor mean = zeros({1});
   const Tensor var = ones({1});
   EXPECT_ERROR(batch_norm(ones({1, 1, 1}), {}, {}, mean, var, {.training = true}), "batch_norm");
@@ -60,7 +60,7 @@ TEST_P(KnownFault, P2BatchNormNeedsTwoValuesPerChannel) {
   EXPECT_TRUE(holds(cat({mean, var}), {0.25, 1.35}));
 }
 
-TEST_P(KnownFault, P3AKernelOfOneKeepsItsStride) {
+TEST_P(OnAnyKernels, ATransposedConvolutionWithOneTapKeepsItsStride) {
   const Tensor x = leaf({1, 2, 3});
   const Tensor w = leaf({2});
   const Tensor y = conv_transpose1d(x.view({1, 1, 3}), w.view({1, 1, 1}), {}, {.stride = 2});
@@ -70,7 +70,7 @@ TEST_P(KnownFault, P3AKernelOfOneKeepsItsStride) {
   EXPECT_TRUE(holds(w.grad(), {22}));
 }
 
-TEST_P(KnownFault, P5NearestSendsGradientsToItsSources) {
+TEST_P(OnAnyKernels, NearestResamplingSendsGradientsToItsSources) {
   const auto gradient = [&](int64_t from, int64_t to) {
     const Tensor x = zeros({1, 1, from}).requires_grad_();
     const Tensor dy = arange(1.0, to + 1).view({1, 1, to});
@@ -80,7 +80,7 @@ TEST_P(KnownFault, P5NearestSendsGradientsToItsSources) {
   EXPECT_TRUE(holds(gradient(3, 7), {3, 12, 13}));
 }
 
-TEST_P(KnownFault, P8ActivationsDoNotOverflow) {
+TEST_P(OnAnyKernels, ActivationsDoNotOverflow) {
   const auto slopes = [&](Tensor (*activation)(const Tensor&)) {
     const Tensor x = leaf({-200, -20, 0, 200});
     const Tensor y = activation(x);
@@ -95,7 +95,7 @@ TEST_P(KnownFault, P8ActivationsDoNotOverflow) {
   EXPECT_TRUE(allclose(slopes(tanh), tensor({0, 0, 1, 0}), digits)) << slopes(tanh);
 }
 
-TEST_P(KnownFault, P9AFullyMaskedRowGivesZeros) {
+TEST_P(OnAnyKernels, AttentionGivesZerosForAFullyMaskedRow) {
   const Tensor q = leaf({1, 2});
   const Tensor k = leaf({0, 1});
   const Tensor v = leaf({10, 20});
@@ -109,7 +109,7 @@ TEST_P(KnownFault, P9AFullyMaskedRowGivesZeros) {
   EXPECT_TRUE(holds(v.grad(), {0.26894, 0.73106}));
 }
 
-TEST_P(KnownFault, P11RmsNormHasAGradientInAnyMemoryOrder) {
+TEST_P(OnAnyKernels, RmsNormHasAGradientInAnyMemoryOrder) {
   for (const Tensor& x : {tensor({1, 2, 2}), tensor({1, 9, 2, 9, 2}).slice(0, 0, 5, 2)}) {
     const Tensor gain = leaf({1, 1, 1});
     tape.backward(rms_norm(x.requires_grad_(), gain), {.gradient = tensor({1, 0, 0})});
@@ -124,10 +124,10 @@ std::vector<std::string> kernel_choices() {
   return choices;
 }
 
-INSTANTIATE_TEST_SUITE_P(, KnownFault, testing::ValuesIn(kernel_choices()),
+INSTANTIATE_TEST_SUITE_P(, OnAnyKernels, testing::ValuesIn(kernel_choices()),
                          [](const auto& info) { return info.param; });
 
-TEST(Large, P10IndicesPassTwoToThe31) {
+TEST(Large, AResultMayHaveMoreThanTwoToThe31Elements) {
   if (std::getenv("TAPEGRAD_HUGE_TESTS") == nullptr) {
     GTEST_SKIP() << "It takes 12 GiB of memory. Set TAPEGRAD_HUGE_TESTS=1 to run it.";
   }

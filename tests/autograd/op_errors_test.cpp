@@ -9,7 +9,7 @@ namespace {
 
 using test::integers;
 
-TEST(OpErrors, AnUndefinedTensorIsNamedAsSuch) {
+TEST(Ops, RefuseAnUndefinedTensorAndSaySo) {
   const Tensor none;
   const Tensor x = ones({2, 2});
   EXPECT_ERROR(none.item(), "item", "undefined");
@@ -35,7 +35,7 @@ TEST(OpErrors, AnUndefinedTensorIsNamedAsSuch) {
   EXPECT_ERROR(euler_step(x, none, {}), "euler_step", "absent");
 }
 
-TEST(OpErrors, UpsampleConv2d) {
+TEST(UpsampleConv2d, RefusesShapesThatDoNotMatch) {
   const Tensor x = ones({1, 2, 4, 4});
   EXPECT_ERROR(upsample_conv2d(x, ones({5, 2, 1, 1})), "upsample_conv2d", "(5, 2, 3, 3)");
   EXPECT_ERROR(upsample_conv2d(x, ones({5, 3, 3, 3})), "weight", "(5, 2, 3, 3)", "(5, 3, 3, 3)");
@@ -43,7 +43,7 @@ TEST(OpErrors, UpsampleConv2d) {
   EXPECT_ERROR(upsample_conv2d(x[0], ones({5, 2, 3, 3})), "upsample_conv2d", "(2, 4, 4)");
 }
 
-TEST(OpErrors, Factories) {
+TEST(Factories, RefuseImpossibleSizesAndRanges) {
   EXPECT_ERROR(zeros({2, -1}), "zeros", "(2, -1)");
   EXPECT_ERROR(randn({-1}), "randn", "negative");
   EXPECT_ERROR(rand({2}, integers), "rand", "int64");
@@ -56,7 +56,7 @@ TEST(OpErrors, Factories) {
   EXPECT_ERROR(tensor({{1, 2}, {3, 4, 5}}), "tensor", "2 and 3");
 }
 
-TEST(OpErrors, ReadingAndWriting) {
+TEST(Tensor, RefusesAReadOfTheWrongSizeTypeOrOrder) {
   const Tensor x = ones({2, 3});
   EXPECT_ERROR(x.item(), "item", "(2, 3)");
   EXPECT_ERROR(x.span<double>(), "span", "float32", "float64");
@@ -68,7 +68,7 @@ TEST(OpErrors, ReadingAndWriting) {
   EXPECT_ERROR(x.clamp_({}), "clamp_", "minimum");
 }
 
-TEST(OpErrors, Shapes) {
+TEST(Views, RefuseSizesThatDoNotFit) {
   const Tensor x = ones({2, 3});
   EXPECT_ERROR(x.reshape({4, -1}), "reshape", "(4, -1)", "6 elements");
   EXPECT_ERROR(x.reshape({-1, -1}), "reshape", "one size");
@@ -94,7 +94,7 @@ TEST(OpErrors, Shapes) {
   EXPECT_ERROR(pad(zeros({0}), {1, 0}, PadMode::replicate), "pad", "at most 0");
 }
 
-TEST(OpErrors, Indices) {
+TEST(Indexing, RefusesIndicesOfTheWrongRangeTypeOrShape) {
   const Tensor x = ones({2, 3});
   EXPECT_ERROR(embedding(tensor({-1}, integers), x), "embedding", "from 0 to 1", "-1");
   EXPECT_ERROR(embedding(tensor({1}), x), "embedding", "int64", "float32");
@@ -106,14 +106,14 @@ TEST(OpErrors, Indices) {
   EXPECT_ERROR(where(x, x, x), "where", "uint8");
 }
 
-TEST(OpErrors, TheMaxPoolBackwardChecksItsIndices) {
+TEST(MaxPool, ChecksItsIndicesInTheBackward) {
   const Tensor indices = full({1, 1, 1, 1}, 4, integers);
   EXPECT_ERROR(kernels::max_pool2d_backward(ones({1, 1, 1, 1}).array(), indices.array(), 2, {},
                                             Array::empty({1, 1, 2, 2})),
                "max_pool2d", "from 0 to 3", "4");
 }
 
-TEST(OpErrors, ReductionsAndLosses) {
+TEST(Reductions, RefuseBadDimensionsTypesAndEmptyInputs) {
   const Tensor x = ones({2, 3});
   EXPECT_ERROR(sum(x, 2), "sum", "dimension 2");
   EXPECT_ERROR(mean(x, {0, 0}), "mean", "twice");
@@ -129,7 +129,7 @@ TEST(OpErrors, ReductionsAndLosses) {
   EXPECT_ERROR(cross_entropy(x, arange(2), 2), "cross_entropy", "label_smoothing");
 }
 
-TEST(OpErrors, Norms) {
+TEST(Norms, RefuseParametersAndOptionsThatDoNotFit) {
   const Tensor x = ones({2, 3});
   EXPECT_ERROR(layer_norm(x, ones({2})), "layer_norm", "weight");
   EXPECT_ERROR(layer_norm(x, ones({3}), ones({2, 3})), "layer_norm", "bias");
@@ -141,7 +141,7 @@ TEST(OpErrors, Norms) {
   EXPECT_ERROR(snake(x, ones({2})), "snake", "alpha");
 }
 
-TEST(OpErrors, ImagesAndSteps) {
+TEST(Resampling, RefusesBadRanksModesAndSizes) {
   const Tensor x = ones({1, 3, 4, 4});
   EXPECT_ERROR(resample1d(x, 3), "resample1d", "3 dimensions");
   EXPECT_ERROR(resample1d(x[0], 3, Interpolation::bicubic), "resample1d", "bicubic");

@@ -21,7 +21,7 @@ bool is_channels_last(const Tensor& x) {
   return !x.is_contiguous() && x.array().layout().has_order(channels_last(x.dim()));
 }
 
-TEST(OpValues, Pad) {
+TEST(Pad, FillsWrapsRepeatsAndCrops) {
   const Tensor x = tensor({1, 2, 3});
   EXPECT_VALUES(pad(x, {1, 2}, PadMode::constant, 9), tensor({9, 1, 2, 3, 9, 9}));
   EXPECT_VALUES(pad(x, {2, 3}, PadMode::circular), tensor({2, 3, 1, 2, 3, 1, 2, 3}));
@@ -31,7 +31,7 @@ TEST(OpValues, Pad) {
                 tensor({{2, 1, 2}, {4, 3, 4}, {2, 1, 2}}));
 }
 
-TEST(OpValues, Indexing) {
+TEST(Indexing, SelectsAndGathersAlongADimension) {
   const Tensor x = tensor({{1, 2, 3}, {4, 5, 6}});
   const Tensor index = tensor({2, 0}, integers);
   EXPECT_VALUES(index_select(x, -1, index), tensor({{3, 1}, {6, 4}}));
@@ -41,7 +41,7 @@ TEST(OpValues, Indexing) {
   EXPECT_VALUES(flip(index, 0), tensor({0, 2}, integers));
 }
 
-TEST(OpValues, Reductions) {
+TEST(Reductions, FollowTheirOptionsAndKeepIntegers) {
   const Tensor x = tensor({{3, -4}, {0, 0}});
   EXPECT_VALUES(amin(x, 1, true), tensor({-4, 0}, {2, 1}));
   EXPECT_VALUES(var(x, 1, {.correction = 0}), tensor({12.25, 0}));
@@ -51,7 +51,7 @@ TEST(OpValues, Reductions) {
   EXPECT_TRUE(std::isnan(amax(tensor({1, NAN, 2})).item()));
 }
 
-TEST(OpValues, TheNormOfZerosHasGradientZero) {
+TEST(Norm, HasGradientZeroAtZero) {
   const Tensor x = tensor({{3, -4}, {0, 0}}).requires_grad_();
   Tape tape;
   const Tensor y = norm(x, 1);
@@ -60,43 +60,43 @@ TEST(OpValues, TheNormOfZerosHasGradientZero) {
   EXPECT_VALUES(x.grad(), tensor({{0.6, -0.8}, {0, 0}}), 1e-6);
 }
 
-TEST(OpValues, NormsOverOtherDimensions) {
+TEST(Norms, TakeTheirDimensionsFromTheWeight) {
   const Tensor x = tensor({{3, 0}, {4, 2}});
   EXPECT_VALUES(weight_norm(x, tensor({5, 1}, {1, 2})), tensor({{3, 0}, {4, 1}}), 1e-6);
   EXPECT_VALUES(layer_norm(x, ones({2, 2})), layer_norm(x.flatten()).view({2, 2}), 1e-6);
 }
 
-TEST(OpValues, GatedTanh) {
+TEST(GatedTanh, GatesTheFirstHalfByTheSecond) {
   EXPECT_VALUES(gated_tanh(tensor({0, 100, 1, -1})), tensor({0.380797, -0.761594}), 1e-6);
 }
 
-TEST(OpValues, AveragePoolCanLeaveThePaddingOut) {
+TEST(AveragePool, CanLeaveThePaddingOut) {
   const Tensor x = tensor({2, 4, 6, 8}, {1, 1, 4});
   EXPECT_VALUES(avg_pool1d(x, 2, {.padding = 1}).flatten(), tensor({1, 5, 4}));
   EXPECT_VALUES(avg_pool1d(x, 2, {.padding = 1, .count_include_pad = false}).flatten(),
                 tensor({2, 5, 8}));
 }
 
-TEST(OpValues, AnInfiniteGradientReachesOnlyItsSource) {
+TEST(Resampling, SendsAnInfiniteGradientOnlyToItsSource) {
   const Tensor x = zeros({1, 1, 3}).requires_grad_();
   Tape tape;
   tape.backward(resample1d(x, 3), {.gradient = tensor({1, INFINITY, 2}, {1, 1, 3})});
   EXPECT_VALUES(x.grad().flatten(), tensor({1, INFINITY, 2}));
 }
 
-TEST(OpValues, TimestepEmbeddingTakesTheOptionsOfDiffusers) {
+TEST(TimestepEmbedding, TakesTheOptionsOfDiffusers) {
   const Tensor y = timestep_embedding(tensor({2}, integers), 5,
                                       {.max_period = 4, .flip_sin_to_cos = false, .freq_shift = 1});
   EXPECT_VALUES(y[0], tensor({std::sin(2), std::sin(0.5), std::cos(2), std::cos(0.5), 0}), 1e-6);
 }
 
-TEST(OpValues, CrossEntropyTakesAClassForEachPosition) {
+TEST(CrossEntropy, TakesAClassForEachPosition) {
   const Tensor logits = log(tensor({1, 3, 3, 1}, {1, 2, 2}));
   EXPECT_VALUES(cross_entropy(logits, tensor({1, 0}, {1, 2}, integers)), tensor(-std::log(0.75)),
                 1e-6);
 }
 
-TEST(OpValues, LossesOfSixteenBitsAreFloat32) {
+TEST(Losses, AreFloat32ForInputsOfSixteenBits) {
   const Tensor x = tensor({1, 3}, {.dtype = bfloat16}).requires_grad_();
   Tape tape;
   const Tensor loss = mse_loss(x, tensor({0, 1}));
@@ -105,7 +105,7 @@ TEST(OpValues, LossesOfSixteenBitsAreFloat32) {
   EXPECT_VALUES(x.grad(), tensor({1, 2}, x.options()));
 }
 
-TEST(OpValues, ACheckpointedBatchNormUpdatesItsStatisticsOnce) {
+TEST(BatchNorm, UpdatesItsStatisticsOnceInACheckpoint) {
   const Tensor x = tensor({1, 4}, {1, 1, 2}).requires_grad_();
   const Tensor mean = zeros({1});
   const Tensor variance = ones({1});
@@ -116,7 +116,7 @@ TEST(OpValues, ACheckpointedBatchNormUpdatesItsStatisticsOnce) {
   EXPECT_VALUES(variance, tensor({1.35}), 1e-6);
 }
 
-TEST(MemoryOrder, ActivationsStayChannelsLast) {
+TEST(Ops, KeepActivationsChannelsLast) {
   const Tensor x = in_channels_last(randn({2, 8, 4, 4}));
   const Tensor line = in_channels_last(randn({2, 8, 6}));
   const Tensor gain = ones({8});

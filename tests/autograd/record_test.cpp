@@ -146,7 +146,7 @@ TEST(FanOut, RandomGraphsMatchFiniteDifferences) {
   }
 }
 
-TEST(FanOut, P16ABufferIsNotReusedWhileNeeded) {
+TEST(FanOut, ABufferIsNotReusedWhileNeeded) {
   const auto run = [](MemoryReuse reuse) {
     const test::ReuseMode mode(reuse);
     const Tensor x = leaf({0.5, -1});
@@ -177,7 +177,7 @@ void* add_a_million_times(void* /*unused*/) {
   return nullptr;
 }
 
-TEST(Large, P15ADeepGraphNeedsNoStack) {
+TEST(Large, ADeepGraphNeedsNoStack) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   ASSERT_EQ(pthread_attr_setstacksize(&attributes, 1 << 20), 0);

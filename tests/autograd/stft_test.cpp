@@ -21,14 +21,14 @@ TEST(Stft, FindsAToneInItsBin) {
   EXPECT_TRUE(allclose(frame, tensor({0, 0, 2, 4, 2, 0, 0, 0, 0}, precise), {.atol = 1e-12}));
 }
 
-TEST(Stft, P6AShortClipIsAnErrorAndNotAnOverrun) {
+TEST(Stft, AShortClipIsAnErrorAndNotAnOverrun) {
   EXPECT_ERROR(stft(ones({1, 8}), {.n_fft = 16, .hop = 4}), "stft", "at least 9 samples", "(1, 8)");
   EXPECT_EQ(stft_magnitude(ones({1, 9}), {.n_fft = 16, .hop = 4}).shape(), Shape({1, 9, 3}));
   EXPECT_EQ(stft(ones({1}), {.n_fft = 16, .pad_mode = PadMode::constant}).shape(),
             Shape({9, 1, 2}));
 }
 
-TEST(Stft, P7SilenceHasAFiniteGradient) {
+TEST(Stft, SilenceHasAFiniteGradient) {
   for (const double level : {0.0, 1e-30}) {
     const Tensor x = full({1, 64}, level).requires_grad_();
     Tape tape;

@@ -91,7 +91,7 @@ TEST(NestedTapes, AGradientCannotCrossToAnOuterTape) {
   EXPECT_TRUE(holds(w.grad(), {9}));
 }
 
-TEST(NestedTapes, NorAcrossTwoOfThem) {
+TEST(NestedTapes, AGradientCannotCrossTwoTapesToTheOutermost) {
   const Tensor x = leaf({3});
   const Tape outer;
   const Tensor h = x * x;
@@ -142,7 +142,7 @@ TEST(Backward, TakesAnIncomingGradient) {
   EXPECT_TRUE(holds(x.grad(), {20, 400}));
 }
 
-TEST(Backward, AGanStepWorksOnOneTape) {
+TEST(Backward, RunsBothStepsOfAGanOnOneTape) {
   const Tensor generator = leaf({2});
   const Tensor discriminator = leaf({3});
   optim::SGD optimizer({discriminator}, {.lr = 0.1});
@@ -205,7 +205,7 @@ TEST(Gradients, ATensorThatOutlivesItsTapeIsAPlainValue) {
   EXPECT_TRUE(holds(x.grad().slice(0, 0, 2), {1024, 0}));
 }
 
-TEST(Faults, BackwardFromAnUnrecordedValue) {
+TEST(Backward, RefusesAnUnrecordedValue) {
   const Tensor x = leaf({1});
   const Tensor early = x * x;
   Tape tape;
@@ -214,7 +214,7 @@ TEST(Faults, BackwardFromAnUnrecordedValue) {
   EXPECT_ERROR(tape.backward(Tensor()), "backward");
 }
 
-TEST(Faults, BackwardToInputsThatAreAllFrozen) {
+TEST(Backward, RefusesInputsThatAreAllFrozen) {
   const Tensor x = leaf({2});
   const Tensor frozen = tensor({3});
   Tape tape;
@@ -223,7 +223,7 @@ TEST(Faults, BackwardToInputsThatAreAllFrozen) {
   EXPECT_TRUE(holds(x.grad(), {3}));
 }
 
-TEST(Faults, AWriteToASavedTensorThroughAnyView) {
+TEST(Backward, RefusesASavedTensorThatWasWrittenThroughAView) {
   const Tensor x = leaf({1, 2});
   const Tensor data = tensor({3, 4});
   Tape tape;
@@ -232,7 +232,7 @@ TEST(Faults, AWriteToASavedTensorThroughAnyView) {
   EXPECT_ERROR(tape.backward(loss), "backward of mul", "written since");
 }
 
-TEST(Faults, P14AStepOverwritesASavedWeight) {
+TEST(Backward, RefusesASavedWeightThatAStepOverwrote) {
   const Tensor w = leaf({3});
   const Tensor x = leaf({2});
   optim::SGD optimizer({w}, {.lr = 0.5});
@@ -245,7 +245,7 @@ TEST(Faults, P14AStepOverwritesASavedWeight) {
   EXPECT_FALSE(x.grad().defined());
 }
 
-TEST(Faults, P11AnOpWithoutABackwardStopsThePassBeforeItBegins) {
+TEST(Backward, RefusesAnOpWithoutABackwardBeforeItBegins) {
   const Tensor x = leaf({1});
   const Tensor w = leaf({2});
   Tape tape;

@@ -89,7 +89,7 @@ TEST(Tensor, ConversionsPassTheGradientBack) {
   EXPECT_FALSE(x.to(int64).requires_grad());
 }
 
-TEST(Tensor, Prints) {
+TEST(Tensor, PrintsItsValuesShapeTypeAndDevice) {
   std::ostringstream stream;
   stream << tensor({{1, 2.5}, {3, -4}});
   EXPECT_EQ(stream.str(),
@@ -188,7 +188,7 @@ TEST(Arithmetic, LerpNamesItselfInErrors) {
   EXPECT_ERROR(lerp(ones({2}), Tensor(), ones({2})), "lerp", "absent");
 }
 
-TEST(Compare, GivesMasks) {
+TEST(Comparisons, GiveMasks) {
   const Tensor x = tensor({1, 2, NAN});
   EXPECT_VALUES(x < 2, tensor({1, 0, 0}, bytes));
   EXPECT_VALUES(x >= 2, tensor({0, 1, 0}, bytes));
@@ -201,7 +201,7 @@ TEST(Compare, GivesMasks) {
   EXPECT_VALUES((x > 0).sum(), tensor(2, integers));
 }
 
-TEST(Compare, WholeTensors) {
+TEST(EqualAndAllclose, CompareShapesAndEveryElement) {
   EXPECT_TRUE(equal(tensor({1, 2}), tensor({1, 2})));
   EXPECT_FALSE(equal(tensor({1, 1}), tensor({1})));
   EXPECT_FALSE(equal(tensor(std::vector{INT64_MAX}), tensor(std::vector{INT64_MAX - 1})));

@@ -37,7 +37,7 @@ TEST(CpuQuota, IsFoundInAContainerThatSeesOnlyItsOwnCgroup) {
   EXPECT_EQ(cpu_quota(root.path()), 0.5);
 }
 
-TEST(CpuQuota, ReadsVersionOne) {
+TEST(CpuQuota, IsReadFromVersionOneOfCgroups) {
   const test::Scratch root;
   root.write("proc/self/cgroup", "5:memory:/job\n4:cpu,cpuacct:/job\n");
   root.write("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_period_us", "100000\n");
@@ -81,7 +81,7 @@ class Threads : public testing::Test {
   static constexpr int64_t costly = 1 << 20;
 };
 
-TEST_F(Threads, CountBelongsToTheCallingThread) {
+TEST_F(Threads, AreCountedForEachCallingThread) {
   set_num_threads(available_cores() + 1);
   std::jthread([] { EXPECT_EQ(num_threads(), available_cores()); }).join();
   EXPECT_EQ(num_threads(), available_cores() + 1);

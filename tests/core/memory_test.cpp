@@ -26,7 +26,7 @@ TEST_F(Memory, IsAlignedForVectors) {
   }
 }
 
-TEST_F(Memory, ARepeatedStepAsksTheSystemForNothing) {
+TEST_F(Memory, AsksTheSystemForNothingInARepeatedStep) {
   const auto step = [] {
     std::vector<Array> held;
     for (const int64_t size : {100, 5000, 100, 2 << 20, 300'000}) held.push_back(bytes(size));

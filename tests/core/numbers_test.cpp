@@ -18,7 +18,7 @@ Words philox(const Words& counter, uint64_t key0, uint64_t key1) {
 }
 
 // The known answers that Random123 (Salmon, Moraes, Dror and Shaw) publishes for Philox 4x32-10.
-TEST(Random, IsPhilox) {
+TEST(Random, GivesThePublishedAnswersOfPhilox) {
   EXPECT_EQ(philox({0, 0, 0, 0}, 0, 0), (Words{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8}));
   EXPECT_EQ(philox({~0U, ~0U, ~0U, ~0U}, ~0U, ~0U),
             (Words{0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd}));
@@ -26,7 +26,7 @@ TEST(Random, IsPhilox) {
             (Words{0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1}));
 }
 
-TEST(Random, EveryPartOfTheKeyCounts) {
+TEST(Random, DependsOnEveryPartOfItsKey) {
   std::set<uint64_t> seen = {Draw().bits(0)};
   for (const uint64_t value : {uint64_t{1}, uint64_t{1} << 32U, uint64_t{3} << 40U}) {
     EXPECT_TRUE(seen.insert(Draw{.seed = value}.bits(0)).second);

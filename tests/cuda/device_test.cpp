@@ -25,7 +25,7 @@ TEST(WithoutGpu, CudaIsAClearErrorAndTheCpuIsBest) {
 }
 
 // scripts/gpu-check reads this line, which holds the GPU's name or why there is none.
-TEST(Device, HasAName) {
+TEST(Device, HasANameExactlyWhenTheGpuIsBest) {
   try {
     fmt::print("device: {}\n", device_name(cuda));
     EXPECT_EQ(best_device(), cuda);
@@ -99,7 +99,7 @@ TEST_F(Runtime, RepeatedWorkAsksTheSystemForNothing) {
   EXPECT_EQ(memory_stats(cuda).cached, 0);
 }
 
-TEST_F(Runtime, TheseTestsGetArraysFullOfNan) {
+TEST_F(Runtime, FreshArraysHoldNanInTests) {
   EXPECT_EQ(sum(ones({3000}, there)).item(), 3000);
   EXPECT_EQ(sum(isfinite(empty({3000}, there).to(cpu))).item(), 0);
 }

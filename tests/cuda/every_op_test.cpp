@@ -70,18 +70,18 @@ class OpOnGpu : public GpuTest, public testing::WithParamInterface<Description> 
   }
 };
 
-TEST_P(OpOnGpu, PlainKernels) {
+TEST_P(OpOnGpu, MatchesTheCpuOnThePlainKernels) {
   const kernels::PortableOnly portable;
   expect_as_on_cpu({float32, float64, bfloat16, float16}, false);
 }
 
-TEST_P(OpOnGpu, Libraries) {
+TEST_P(OpOnGpu, MatchesTheCpuThroughTheLibraries) {
   expect_as_on_cpu({float32, bfloat16, float16}, false);
   // A library may leave an odd small shape to the plain kernel.
   take_warnings("refuses");
 }
 
-TEST_P(OpOnGpu, WideShapes) {
+TEST_P(OpOnGpu, MatchesTheCpuOnWideShapes) {
   expect_as_on_cpu({float32, bfloat16}, true);
   take_warnings("refuses");
 }

@@ -76,7 +76,7 @@ class Training : public GpuTest {
 
 class TaskOnGpu : public Training, public testing::WithParamInterface<std::string> {};
 
-TEST_P(TaskOnGpu, FollowsTheCpu) {
+TEST_P(TaskOnGpu, TrainsAsOnTheCpu) {
   const auto here = options(GetParam(), "cpu", cpu);
   auto there = options(GetParam(), "cuda", cuda);
   there.sample_every = GetParam() == "audio" ? 0 : steps;
@@ -157,7 +157,7 @@ TEST_F(Training, ACheckpointResumesOnTheOtherDevice) {
   expect_close_losses(options("image", "moved", cpu).out, unbroken.out, 1e-3);
 }
 
-TEST_F(Training, SamplesAreTheCpus) {
+TEST_F(Training, APipelineSamplesAsOnTheCpu) {
   const auto run = options("image", "run", cpu);
   train::fit(run);
   const SampleOptions job = {.count = 2, .steps = 5, .sampler = Sampler::ddpm, .guidance = 2};

@@ -43,7 +43,7 @@ class AudioFiles : public testing::Test {
   test::Warnings warnings;
 };
 
-TEST_F(AudioFiles, P31SixteenBitsClipRatherThanWrap) {
+TEST_F(AudioFiles, SixteenBitsClipRatherThanWrap) {
   for (const char* name : {"a.wav", "a.flac", "a.aiff"}) {
     save_audio(scratch / name, tensor({-1.5, -1, 0.25, 1, 1.5}), 8000);
     EXPECT_VALUES(load_audio(scratch / name).samples.select(0, 0) * 32768,
@@ -79,7 +79,7 @@ TEST_F(AudioFiles, ChannelsInOppositePhaseDoNotCancel) {
   EXPECT_EQ(Polarity().add(tones(8000, 800)).inverted(), 0);
 }
 
-TEST_F(AudioFiles, ChannelsInOppositePhaseDoNotCancelAfterAnUnusedOne) {
+TEST_F(AudioFiles, ASilentFirstChannelDoesNotMakeOppositePhasesCancel) {
   const Tensor live(tones(8000, 800).narrow(0, 0, 1));
   save_audio(scratch / "a.wav", cat({0 * live, live, -live, -live}), 8000);
   EXPECT_VALUES(load_audio(scratch / "a.wav", {.channels = 1}).samples, 0.75 * live, 1e-4);

@@ -44,7 +44,7 @@ void die_while_writing(const std::string& path, std::string_view bytes) {
   raise(SIGKILL);
 }
 
-TEST(AtomicFileDeathTest, P29AKillKeepsTheOldFile) {
+TEST(AtomicFileDeathTest, AKillKeepsTheOldFile) {
   const test::Scratch scratch;
   const std::string path = scratch.write("file", "old");
   for (const char* written : {"", "ne", "newer"}) {
@@ -57,7 +57,7 @@ TEST(AtomicFileDeathTest, P29AKillKeepsTheOldFile) {
   EXPECT_FALSE(exists(scratch / ".file.partial"));
 }
 
-TEST(AtomicFile, P29AFullDiskIsAnErrorThatKeepsTheOldFile) {
+TEST(AtomicFile, AFullDiskIsAnErrorThatKeepsTheOldFile) {
   const test::Scratch scratch;
   const Array large = kernels::zeros({1, 5000});
   for (const std::string name : {"a.h5", "a.wav", "a.flac"}) {
@@ -90,7 +90,7 @@ TEST(AtomicFile, WritesThroughLinksAndOnlyToFiles) {
   EXPECT_ERROR(write_file(scratch.path() + "/missing/file", "x"), "folder does not exist");
 }
 
-TEST(Names, StayText) {
+TEST(Names, AreEscapedUnlessTheyArePrintableText) {
   EXPECT_EQ(escaped("crème 猫.png"), "crème 猫.png");
   EXPECT_EQ(escaped("a\x1b[2J\n\xff\xc2\x9b"), R"(a\x1b[2J\x0a\xff\xc2\x9b)");
   EXPECT_EQ(Json("a\"\n\xff").dump(), "\"a\\\"\\n\xEF\xBF\xBD\"");
@@ -123,7 +123,7 @@ TEST(Json, ErrorsNameTheKey) {
   EXPECT_ERROR(parse("{\n\"a\": 1,}"), "config.json", "line 2");
 }
 
-TEST(Json, HasLimits) {
+TEST(Json, RefusesDeepNestingAndHugeFiles) {
   EXPECT_NO_THROW(parse(std::string(64, '[') + std::string(64, ']')));
   EXPECT_ERROR(parse(std::string(100'000, '[')), "nested more than 64");
   const test::Scratch scratch;

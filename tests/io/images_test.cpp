@@ -303,7 +303,7 @@ TEST_F(ImageFiles, AProfileIsAppliedInEveryFormatAndLeavesAlphaAlone) {
 }
 
 // A lightness of 50 is 0.466 in sRGB. Without the profile these inks would give a dark cyan.
-TEST_F(ImageFiles, InksGoByTheirProfile) {
+TEST_F(ImageFiles, CmykIsConvertedByItsProfile) {
   const std::string press = press_profile();
   EXPECT_EQ(
       values_of(decode(jpeg_of(pixels_of({1, 1, 4}, {0, 255, 255, 128}), JCS_CMYK, "", press))),
@@ -369,7 +369,7 @@ TEST_F(ImageFiles, JpegConvertsInksAndScalesOnRequest) {
   EXPECT_EQ(decode(file, 10).shape(), (Shape{16, 16, 3}));
 }
 
-TEST_F(ImageFiles, ReadsWebpAndBmp) {
+TEST_F(ImageFiles, WebpKeepsAlphaAndBmpTakesEitherRowOrder) {
   const Bytes rgba = {1, 2, 3, 128, 4, 5, 6, 255};
   EXPECT_EQ(values_of(decode(webp_of(rgba))), rgba);
   EXPECT_EQ(values_of(decode(bmp_of(-2))), (Bytes{1, 2, 3, 4, 5, 6}));
@@ -393,7 +393,7 @@ TEST_F(ImageFiles, TruncatedAndHugeImagesAreErrors) {
   EXPECT_ERROR(decode("<html>"), "not a PNG");
 }
 
-TEST(Pixels, ConvertOverWhiteAndResizeWithoutBleeding) {
+TEST(Pixels, AreLaidOverWhiteWhenTheyLoseAlpha) {
   const Array half_red = pixels_of({1, 1, 4}, {255, 0, 0, 128});
   EXPECT_EQ(values_of(with_channels(half_red, 3)), (Bytes{255, 127, 127}));
   EXPECT_EQ(values_of(with_channels(half_red, 2)), (Bytes{76, 128}));

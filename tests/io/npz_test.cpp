@@ -56,7 +56,7 @@ TEST_P(Npz, IsReadWholeAndByRowsFromManyThreads) {
   }
 }
 
-TEST_P(Npz, HasStringsAndEntriesThatNobodyWants) {
+TEST_P(Npz, GivesItsStringsAndSkipsWhatItCannotRead) {
   write({{"x.npy", member},
          {"notes.txt", "hello"},
          {"info.npy", npy("|O", "()", "pickle")},

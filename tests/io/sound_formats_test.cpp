@@ -61,7 +61,7 @@ TEST_F(SoundFormats, PhoneAndBrowserRecordingsStartOnTime) {
                "mute.mp4", "no sound");
 }
 
-TEST_F(SoundFormats, LosslessOnesKeepEveryBit) {
+TEST_F(SoundFormats, KeepEveryBitIfTheyAreLossless) {
   const std::string path = make("a.m4a", "-c:a alac");
   EXPECT_EQ(AudioReader(path).sample_format(), SampleFormat::int24);
   EXPECT_VALUES(load_audio(path).samples, source, 0x1p-24);
@@ -114,7 +114,7 @@ TEST_F(SoundFormats, SeekingGivesWhatReadingDoesWhereTheFormatCannotSeek) {
   }
 }
 
-TEST_F(SoundFormats, ACutFileIsNamed) {
+TEST_F(SoundFormats, ATruncatedFileIsReportedByName) {
   const auto cut = [&](const std::string& name, const std::string& how) {
     const std::string bytes = read_file(make(name, how));
     return scratch.write(name, bytes.substr(0, (bytes.size() * 7 / 10) + 1));

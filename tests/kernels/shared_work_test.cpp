@@ -53,7 +53,7 @@ class SharedWork : public testing::Test {
   }
 };
 
-TEST_F(SharedWork, AttentionWithFewerHeadsThanThreads) {
+TEST_F(SharedWork, AttentionWithFewerHeadsThanThreadsMatchesPortable) {
   expect_as_portable(attend, {{1, 2, 250, 20}, {1, 2, 131, 20}, {1, 2, 131, 9}});
 }
 
@@ -69,12 +69,12 @@ TEST_F(SharedWork, AttentionWithOneHeadCopiesItsKeysOnlyOnce) {
   EXPECT_LT(memory_stats().peak - before, 4 * (scores + (8 * keys.numel())));
 }
 
-TEST_F(SharedWork, ProductThatIsFarDeeperThanHigh) {
+TEST_F(SharedWork, AProductThatIsFarDeeperThanHighMatchesPortable) {
   expect_as_portable([](const Tensors& in) { return linear(in[0], in[1]); },
                      {{9001, 70}, {33, 70}});
 }
 
-TEST_F(SharedWork, SumsOfWideRows) {
+TEST_F(SharedWork, SumsOfWideRowsMatchPortable) {
   const Op mean_of_rows = [](const Tensors& in) { return mean(in[0], 0); };
   for (const int64_t rows : {3, 17, 70, 600}) expect_as_portable(mean_of_rows, {{rows, 2501}});
   expect_as_portable([](const Tensors& in) { return sum(in[0].narrow(2, 1, 37), 0); },

@@ -43,7 +43,7 @@ Vocoder vocoder_of(const DiffWave& network) {
                   network.state_dict()});
 }
 
-TEST(Codec, P4OddStridesKeepLength) {
+TEST(Codec, KeepsTheLengthWithOddStrides) {
   const Codec codec(tiny_codec({2, 3, 5}));
   Shape lengths;
   const auto pass = [&](const Sequential& layers, Tensor x) {

@@ -57,7 +57,7 @@ TEST(LogMel, MatchesASoundToASpectrogramAndKeepsItsPhases) {
   }
 }
 
-TEST(LogMel, MatchesSilenceAndRefusesWhatDoesNotFit) {
+TEST(LogMel, MatchesToSilenceAndFromIt) {
   const LogMel log_mel(LogMelOptions::for_rate(8000));
   EXPECT_LT(amax(abs(log_mel.match(tone(512), full({40, 4}, -1), 2))).item(), 1e-6);
   EXPECT_TRUE(equal(log_mel.match(zeros({512}), full({40, 4}, 2), 2), zeros({512})));
@@ -87,7 +87,7 @@ TEST(SpectralLosses, MeasureAChangeOfLevel) {
   EXPECT_ERROR(stft_loss(x, x[0], {32}), "stft_loss", "(2, 1, 256)", "(1, 256)");
 }
 
-TEST(SpectralLosses, P7StayFiniteOnSilence) {
+TEST(SpectralLosses, StayFiniteOnSilence) {
   const Tensor x = zeros({1, 64}).requires_grad_();
   const MelLoss mel_loss({.sample_rate = 8000, .sizes = {16}});
   Tape tape;

@@ -117,7 +117,7 @@ TEST(Dropout, ActsOnlyInTraining) {
   }
 }
 
-TEST(Layers, ResizeAsTheySay) {
+TEST(ResizingLayers, GiveTheSizesAsked) {
   const Tensor x = randn({1, 4, 4, 6});
   EXPECT_EQ(Upsample(1.5, Interpolation::bicubic)(x).shape(), (Shape{1, 4, 6, 9}));
   EXPECT_EQ(Upsample(0.5)(x[0]).shape(), (Shape{4, 4, 3}));
@@ -138,7 +138,7 @@ TEST(MultiheadAttention, CausalOutputsIgnoreWhatComesLater) {
   EXPECT_EQ(attention(start, x, x).shape(), start.shape());
 }
 
-TEST(Layers, HaveRightGradientsTogether) {
+TEST(Layers, HaveRightGradientsInAChain) {
   Sequential model(ResBlock(2, 4, {.groups = 2}), AttentionBlock(4, {.head_dim = 2, .groups = 2}),
                    Flatten(2), Snake(4, {.beta = true}),
                    weight_norm(ConvTranspose1d(4, 2, 3, {.stride = 2, .padding = "causal"})),
@@ -163,7 +163,7 @@ TEST(Init, DrawsAtTheRightScale) {
   EXPECT_ERROR(init::xavier_normal_(empty({3})), "xavier_normal_", "(3)");
 }
 
-TEST(Init, OrthogonalWorksBothWays) {
+TEST(Init, MakesWideAndTallWeightsOrthogonal) {
   const Tensor wide = init::orthogonal_(Conv1d(2, 3, 4).weight, 2).flatten(1);
   const Tensor tall = init::orthogonal_(empty({7, 3}));
   EXPECT_TRUE(allclose(matmul(wide, wide.transpose(0, 1)), 4 * eye(3), {.atol = 1e-5}));

@@ -149,7 +149,7 @@ TEST(Module, ModeFreezingAndDtypeReachTheWholeTree) {
   EXPECT_EQ(norm.num_batches_tracked.dtype(), int64);
 }
 
-TEST(Module, ApplyPicksByType) {
+TEST(Module, AppliesAFunctionToTheModulesOfOneTypeOrToAll) {
   Outer model;
   int layers = 0;
   int modules = 0;
@@ -211,7 +211,7 @@ TEST(LoadStateDict, CanSwapItsOwnTensors) {
   EXPECT_FALSE(equal(model.first.weight, first));
 }
 
-TEST(Clone, P18SharesNothingAndKeepsTies) {
+TEST(Clone, SharesNothingAndKeepsTies) {
   Outer model;
   model.second.weight = model.first.weight;
   model.first.bias.requires_grad_(false);

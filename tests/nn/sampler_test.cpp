@@ -84,7 +84,7 @@ TEST(NoiseSchedule, APartOfABatchDrawsWhatTheWholeDoes) {
                     NoiseSchedule().corrupt(clean.slice(0, 3), part).noisy));
 }
 
-TEST(Sampler, P19TheLastStepReturnsThePredictedData) {
+TEST(Sampler, TheLastStepReturnsThePredictedData) {
   // The timestep tells the model sigma.
   const Denoiser model = [](const Tensor& x, const Tensor& t) {
     return x / (1 + std::pow(t.item(), 2));
@@ -107,7 +107,7 @@ TEST(Sampler, P19TheLastStepReturnsThePredictedData) {
   }
 }
 
-TEST(Sampler, P20KarrasTimestepsDoNotCollide) {
+TEST(Sampler, KarrasTimestepsDoNotCollide) {
   std::vector<NoiseLevel> levels =
       sampling_levels(NoiseSchedule(), {.steps = 10, .use_karras_sigmas = true});
   const std::array first = {999.0, 998.791, 998.558, 998.294};
@@ -124,7 +124,7 @@ TEST(Sampler, P20KarrasTimestepsDoNotCollide) {
   EXPECT_EQ(calls, 10);
 }
 
-TEST(Sampler, P21DdimStepsToTheNextListedTimestep) {
+TEST(Sampler, DdimStepsToTheNextListedTimestep) {
   std::vector<double> seen;
   const Denoiser model = [&](const Tensor& x, const Tensor&) {
     seen.push_back(x.item());
@@ -151,7 +151,7 @@ TEST(Sampler, StepsTowardsACorrectedGuess) {
   EXPECT_ERROR(solved([](const Tensor&) { return zeros({7}); }), "correct must return the shape");
 }
 
-TEST(Sampler, P22ZeroTerminalSnrDividesByNothing) {
+TEST(Sampler, NeverDividesByZeroAtZeroTerminalSnr) {
   const Denoiser model = [](const Tensor& x, const Tensor&) { return full_like(x, -0.3); };
   const std::vector<NoiseLevel> levels = {{1, 0, 1}, {0, 0.6, 0.8}};
   EXPECT_NEAR(solve(model, Objective::velocity, number(0.8), levels, {Sampler::ddim}).item(), 0.82,
