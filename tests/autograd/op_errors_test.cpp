@@ -61,6 +61,10 @@ TEST(Tensor, RefusesAReadOfTheWrongSizeTypeOrOrder) {
   EXPECT_ERROR(x.item(), "item", "(2, 3)");
   EXPECT_ERROR(x.span<double>(), "span", "float32", "float64");
   EXPECT_ERROR(x.transpose(0, 1).span<float>(), "span", "contiguous");
+}
+
+TEST(InPlace, RefusesWhatTheTargetCannotHold) {
+  const Tensor x = ones({2, 3});
   EXPECT_ERROR(x[0].expand({2, 3}).fill_(1), "fill_", "expanded");
   EXPECT_ERROR(x[0].add_(x), "add_", "(2, 3)", "broadcast");
   EXPECT_ERROR(x.mul_(x.to(float64)), "mul_", "float32", "float64");
@@ -82,11 +86,23 @@ TEST(Views, RefuseSizesThatDoNotFit) {
   EXPECT_ERROR(x.chunk(0), "chunk", "positive");
   EXPECT_ERROR(x.split({1, 1}, 1), "split", "3 entries");
   EXPECT_ERROR(x.split({4, -1}, 1), "split", "3 entries");
+}
+
+TEST(CatAndStack, RefuseTensorsThatDoNotMatch) {
+  const Tensor x = ones({2, 3});
   EXPECT_ERROR(cat({}), "cat", "at least one");
   EXPECT_ERROR(cat({x, ones({2, 4})}), "cat", "(2, 3)", "(2, 4)");
   EXPECT_ERROR(cat({x, x.to(int64)}), "cat", "float32", "int64");
   EXPECT_ERROR(stack({x, x[0]}), "stack", "(2, 3)");
+}
+
+TEST(Flip, RefusesADimensionGivenTwice) {
+  const Tensor x = ones({2, 3});
   EXPECT_ERROR(flip(x, {1, -1}), "flip", "twice");
+}
+
+TEST(Pad, RefusesAmountsThatDoNotFit) {
+  const Tensor x = ones({2, 3});
   EXPECT_ERROR(pad(x, {1}), "pad", "pair");
   EXPECT_ERROR(pad(x, {-2, -2}), "pad", "crops more");
   EXPECT_ERROR(pad(x, {4, 0}, PadMode::circular), "pad", "at most 3");
@@ -120,9 +136,17 @@ TEST(Reductions, RefuseBadDimensionsTypesAndEmptyInputs) {
   EXPECT_ERROR(mean(arange(3)), "mean", "int64");
   EXPECT_ERROR(amin(zeros({2, 0}), 1), "amin", "no values");
   EXPECT_ERROR(argmax(zeros({0}), 0), "argmax", "no values");
+}
+
+TEST(Activations, RefuseBadBoundsWidthsAndRates) {
+  const Tensor x = ones({2, 3});
   EXPECT_ERROR(clamp(x, 2, 1), "clamp", "2 and 1");
   EXPECT_ERROR(glu(x), "glu", "even", "(2, 3)");
   EXPECT_ERROR(dropout(x, NAN), "dropout", "from 0 to 1");
+}
+
+TEST(Losses, RefuseMismatchedTargetsAndBadOptions) {
+  const Tensor x = ones({2, 3});
   EXPECT_ERROR(mse_loss(x, x[0]), "mse_loss", "(2, 3)");
   EXPECT_ERROR(l1_loss(x, x.to(float64)), "l1_loss", "float64");
   EXPECT_ERROR(huber_loss(x, x, 0), "huber_loss", "delta");
@@ -138,6 +162,10 @@ TEST(Norms, RefuseParametersAndOptionsThatDoNotFit) {
   EXPECT_ERROR(batch_norm(x, {}, {}, {}, {}), "batch_norm", "running_mean");
   EXPECT_ERROR(batch_norm(x, {}, {}, {}, {}, {.training = true, .momentum = 2}), "batch_norm",
                "momentum");
+}
+
+TEST(Snake, RefusesAnAlphaOfTheWrongSize) {
+  const Tensor x = ones({2, 3});
   EXPECT_ERROR(snake(x, ones({2})), "snake", "alpha");
 }
 
@@ -147,9 +175,17 @@ TEST(Resampling, RefusesBadRanksModesAndSizes) {
   EXPECT_ERROR(resample1d(x[0], 3, Interpolation::bicubic), "resample1d", "bicubic");
   EXPECT_ERROR(resample1d(x[0], INT64_MAX), "resample1d", "too many");
   EXPECT_ERROR(interp2d(x, {1, 2, 3}), "interp2d", "1 or 2 values");
+}
+
+TEST(Pools, RefuseWindowsThatDoNotFit) {
+  const Tensor x = ones({1, 3, 4, 4});
   EXPECT_ERROR(avg_pool2d(x, 5), "avg_pool2d", "does not fit");
   EXPECT_ERROR(max_pool2d(x, 2, {.stride = 0}), "max_pool2d", "stride");
   EXPECT_ERROR(adaptive_avg_pool2d(x.narrow(2, 0, 0), 1), "adaptive_avg_pool2d", "empty");
+}
+
+TEST(ImageOps, RefuseSizesTypesAndStatisticsThatDoNotFit) {
+  const Tensor x = ones({1, 3, 4, 4});
   EXPECT_ERROR(pixel_shuffle(x, 2), "pixel_shuffle", "multiple of 4");
   EXPECT_ERROR(pixel_unshuffle(x, 0), "pixel_unshuffle", "factor");
   EXPECT_ERROR(window_reverse(x, 8), "window_reverse", "whole images");
@@ -157,6 +193,10 @@ TEST(Resampling, RefusesBadRanksModesAndSizes) {
   EXPECT_ERROR(image_normalize(x, {0, 0}, {1}), "image_normalize", "1 or 3");
   EXPECT_ERROR(image_normalize(x, {0}, {0}), "image_normalize", "deviation");
   EXPECT_ERROR(image_from_u8(x), "image_from_u8", "uint8");
+}
+
+TEST(DiffusionOps, RefuseOptionsOutOfRange) {
+  const Tensor x = ones({1, 3, 4, 4});
   EXPECT_ERROR(timestep_embedding(ones({1}), 2, {.freq_shift = 1}), "timestep_embedding",
                "freq_shift");
   EXPECT_ERROR(ddim_step(x, x, {.alpha = 2}), "ddim_step", "from 0 to 1");

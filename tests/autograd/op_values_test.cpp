@@ -36,6 +36,10 @@ TEST(Indexing, SelectsAndGathersAlongADimension) {
   const Tensor index = tensor({2, 0}, integers);
   EXPECT_VALUES(index_select(x, -1, index), tensor({{3, 1}, {6, 4}}));
   EXPECT_VALUES(gather(x, index.unsqueeze(0), 1), tensor({3, 1}, {1, 2}));
+}
+
+TEST(Indices, CanBeMadeOneHotRepeatedAndFlipped) {
+  const Tensor index = tensor({2, 0}, integers);
   EXPECT_VALUES(one_hot(index, 3), tensor({{0, 0, 1}, {1, 0, 0}}, integers));
   EXPECT_VALUES(repeat_interleave(index, 2, 0), tensor({2, 2, 0, 0}, integers));
   EXPECT_VALUES(flip(index, 0), tensor({0, 2}, integers));
@@ -46,6 +50,9 @@ TEST(Reductions, FollowTheirOptionsAndKeepIntegers) {
   EXPECT_VALUES(amin(x, 1, true), tensor({-4, 0}, {2, 1}));
   EXPECT_VALUES(var(x, 1, {.correction = 0}), tensor({12.25, 0}));
   EXPECT_VALUES(cumsum(arange(4), 0), tensor({0, 1, 3, 6}, integers));
+}
+
+TEST(Maximum, IsTheFirstOfEqualsOrElseNan) {
   EXPECT_VALUES(argmax(tensor({{1, 7, 7}, {1, NAN, 7}}), 1), tensor({1, 1}, integers));
   EXPECT_VALUES(argmax(full({2}, -INFINITY), 0), tensor(0, integers));
   EXPECT_TRUE(std::isnan(amax(tensor({1, NAN, 2})).item()));

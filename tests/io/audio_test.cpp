@@ -141,6 +141,9 @@ TEST_F(AudioFiles, TruncationAndOverloadAreWarnings) {
   }
   EXPECT_EQ(peak(read_audio(scratch.write("loud.wav", float_wav({0, -1.75}))).samples), 1.75);
   EXPECT_GT(warnings.count("above full scale"), 0);
+}
+
+TEST_F(AudioFiles, NanAndUnknownFormatsAreErrors) {
   EXPECT_ERROR(read_audio(scratch.write("nan.wav", float_wav({0, NAN}))), "nan.wav", "frame 1");
   EXPECT_ERROR(read_audio(scratch.write("text.wav", "not a sound at all")), "text.wav");
   EXPECT_ERROR(save_audio(scratch / "a.txt", zeros({4}), 8000), ".wav");

@@ -94,6 +94,9 @@ TEST(Names, AreEscapedUnlessTheyArePrintableText) {
   EXPECT_EQ(escaped("crème 猫.png"), "crème 猫.png");
   EXPECT_EQ(escaped("a\x1b[2J\n\xff\xc2\x9b"), R"(a\x1b[2J\x0a\xff\xc2\x9b)");
   EXPECT_EQ(Json("a\"\n\xff").dump(), "\"a\\\"\\n\xEF\xBF\xBD\"");
+}
+
+TEST(Extension, IsTheLastOfTheFilesNameInLowerCase) {
   EXPECT_EQ(extension("a.b/Photo.1.JPG"), ".jpg");
   EXPECT_EQ(extension("a.b/photo"), "");
 }

@@ -398,6 +398,9 @@ TEST(Pixels, AreLaidOverWhiteWhenTheyLoseAlpha) {
   EXPECT_EQ(values_of(with_channels(half_red, 3)), (Bytes{255, 127, 127}));
   EXPECT_EQ(values_of(with_channels(half_red, 2)), (Bytes{76, 128}));
   EXPECT_EQ(values_of(with_channels(pixels_of({1, 1, 1}, {9}), 4)), (Bytes{9, 9, 9, 255}));
+}
+
+TEST(Pixels, AreResizedToCoverWithoutClearColoursBleeding) {
   EXPECT_EQ(values_of(resize_to_cover(pixels_of({1, 4, 1}, {1, 2, 3, 4}), 1, 2)), (Bytes{2, 3}));
   EXPECT_EQ(values_of(resize_to_cover(pixels_of({1, 1, 1}, {7}), 9, 5)), Bytes(45, 7));
   // Stripes of opaque red and clear green.

@@ -61,6 +61,10 @@ TEST(LogMel, MatchesToSilenceAndFromIt) {
   const LogMel log_mel(LogMelOptions::for_rate(8000));
   EXPECT_LT(amax(abs(log_mel.match(tone(512), full({40, 4}, -1), 2))).item(), 1e-6);
   EXPECT_TRUE(equal(log_mel.match(zeros({512}), full({40, 4}, 2), 2), zeros({512})));
+}
+
+TEST(LogMel, RefusesToMatchWhatDoesNotFit) {
+  const LogMel log_mel(LogMelOptions::for_rate(8000));
   EXPECT_ERROR(log_mel.match(tone(512), zeros({40, 6}), 1), "up to 5 frames");
   EXPECT_ERROR(log_mel.match(tone(512), zeros({2, 40, 4}), 1), "the bands are (2, 40, 4)");
   EXPECT_ERROR(log_mel.match(tone(512), zeros({40, 4}), -1), "rounds must not be negative");
