@@ -35,14 +35,15 @@ endforeach()
 
 target_link_libraries(autograd_tests PRIVATE op_descriptions Eigen3::Eigen)
 # Only for the tests that read the sources: a path in the flags keeps ccache from sharing a file.
-set_source_files_properties(autograd/every_op_test.cpp layout/includes_test.cpp PROPERTIES
+set_source_files_properties(autograd/ops/every_op_test.cpp layout/includes_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS TAPEGRAD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # They make their files with the libraries of the formats.
 target_link_libraries(io_tests PRIVATE HDF5::HDF5 PkgConfig::MEDIA PkgConfig::TIFF)
 
 add_dependencies(cli_tests tapegrad_cli conformance)
-set_source_files_properties(cli/conformance_test.cpp PROPERTIES
+target_sources(cli_tests PRIVATE conformance/conformance_test.cpp)
+set_source_files_properties(conformance/conformance_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS TAPEGRAD_CONFORMANCE="$<TARGET_FILE:conformance>")
 target_compile_definitions(cli_tests PRIVATE TAPEGRAD_PROGRAM="$<TARGET_FILE:tapegrad_cli>"
                                              TAPEGRAD_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
