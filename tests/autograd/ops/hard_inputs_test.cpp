@@ -1,4 +1,4 @@
-// Faults that ops of other frameworks have had, each with an input that shows it.
+// Inputs on which the obvious way to write an op goes wrong.
 
 #include <cstdlib>
 
