@@ -15,14 +15,14 @@ void check(cufftResult status, const char* call) {
           static_cast<int>(status));
 }
 
-struct Plan {
+struct FftPlan {
   cufftHandle handle = 0;
   size_t workspace = 0;
   cufftResult status = CUFFT_SUCCESS;
 };
 
-Plan make_plan(cufftType type, long long rows, long long n) {
-  Plan plan;
+FftPlan make_plan(cufftType type, long long rows, long long n) {
+  FftPlan plan;
   check(cufftCreate(&plan.handle), "cufftCreate");
   check(cufftSetAutoAllocation(plan.handle, 0), "cufftSetAutoAllocation");
   // Without embeddings the rows are dense, and the strides and distances are ignored.
@@ -43,11 +43,11 @@ bool transform(cufftType type, const Array& frames, const Array& spectra) {
 
   // Plans are never destroyed, because a graph that uses one's tables may be replayed at any time.
   static std::mutex mutex;
-  static std::map<std::tuple<cufftType, int64_t, int64_t>, Plan> plans;
+  static std::map<std::tuple<cufftType, int64_t, int64_t>, FftPlan> plans;
   const std::scoped_lock lock(mutex);
   const std::tuple key(type, frames.size(0), frames.size(1));
   if (!plans.contains(key)) plans[key] = std::apply(make_plan, key);
-  const Plan& plan = plans[key];
+  const FftPlan& plan = plans[key];
   if (plan.status != CUFFT_SUCCESS) {
     warn_of_refusal("cuFFT", text("the transform of frames {}", frames),
                     text("error {}", static_cast<int>(plan.status)));

@@ -10,7 +10,7 @@
 
 namespace {
 
-struct Plan {
+struct FftPlan {
   cufftType type = CUFFT_C2C;
   int64_t n = 0;
   int64_t rows = 0;
@@ -21,11 +21,11 @@ struct Plan {
 constexpr size_t fft_workspace_bytes = 64;
 
 /// The back end holds a lock around all of its calls.
-std::vector<Plan> plans;
+std::vector<FftPlan> plans;
 
 /// Calls visit(sample, bin, e^(2 pi i k j / n), whether the bin is real) for all j and k of a row.
 template <class Visit>
-void each_pair(const Plan& plan, const Visit& visit) {
+void each_pair(const FftPlan& plan, const Visit& visit) {
   host_gpu::use_workspace(plan.workspace, fft_workspace_bytes);
   const int64_t n = plan.n;
   const int64_t bins = (n / 2) + 1;
@@ -41,7 +41,7 @@ void each_pair(const Plan& plan, const Visit& visit) {
   }
 }
 
-bool accepts(const Plan& plan, cufftType type, const void* in, const void* out) {
+bool accepts(const FftPlan& plan, cufftType type, const void* in, const void* out) {
   return plan.type == type && plan.workspace != nullptr &&
          host_gpu::is_aligned(in, sizeof(cufftComplex)) &&
          host_gpu::is_aligned(out, sizeof(cufftComplex));
@@ -92,7 +92,7 @@ cufftResult cufftSetWorkArea(cufftHandle handle, void* workspace) {
 }
 
 cufftResult cufftExecR2C(cufftHandle handle, cufftReal* samples, cufftComplex* bins) {
-  const Plan plan = plans[handle];
+  const FftPlan plan = plans[handle];
   if (!accepts(plan, CUFFT_R2C, samples, bins)) return CUFFT_INVALID_VALUE;
   host_gpu::enqueue(plan.stream, [=] {
     std::vector<std::complex<double>> sums(plan.rows * ((plan.n / 2) + 1));
@@ -107,7 +107,7 @@ cufftResult cufftExecR2C(cufftHandle handle, cufftReal* samples, cufftComplex* b
 }
 
 cufftResult cufftExecC2R(cufftHandle handle, cufftComplex* bins, cufftReal* samples) {
-  const Plan plan = plans[handle];
+  const FftPlan plan = plans[handle];
   if (!accepts(plan, CUFFT_C2R, bins, samples)) return CUFFT_INVALID_VALUE;
   host_gpu::enqueue(plan.stream, [=] {
     std::vector<double> sums(plan.rows * plan.n);
