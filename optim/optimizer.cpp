@@ -6,8 +6,10 @@
 #include "core/check.h"
 #include "core/watcher.h"
 #include "nn/module/module_tree.h"
+#include "optim/fused_rule.h"
 #include "optim/optimizer_state.h"
 #include "tapegrad/autograd/ops/arithmetic.h"
+#include "tapegrad/autograd/ops/compare.h"
 #include "tapegrad/autograd/profile.h"
 #include "tapegrad/kernels/copy.h"
 
@@ -15,7 +17,6 @@ namespace tapegrad::optim {
 namespace {
 
 using kernels::Control;
-using Kind = kernels::UpdateRule::Kind;
 
 std::string label(const Tensor& parameter, size_t position) {
   const std::string& name = parameter.name();
@@ -47,10 +48,42 @@ void check_parameter(const OptimizerState& state, const Tensor& parameter, size_
           state.name, label(parameter, position));
 }
 
+/// Steps one parameter by a rule that is written in tensor ops. Only the device knows whether the
+/// step is skipped, so the rule always runs, on copies, and the device picks what to keep.
+void run_rule(const OptimizerState& state, const Entry& entry, const Array& gradient) {
+  const ParameterGroup& group = state.groups[entry.group];
+  const Tensor weight(entry.parameter.array());
+  const Tensor steps(entry.steps);
+  const Tensor count = steps + 1;
+  const Tensor factor(state.control_value(Control::gradient_factor));
+  ParameterStep step{.weight = weight.clone(),
+                     .state = {},
+                     .gradient = Tensor(gradient) * factor.to(weight.dtype()),
+                     .lr = Tensor(group.device_lr).to(weight.dtype()).clone(),
+                     .count = count.to(weight.dtype()).clone()};
+  for (const auto& [name, tensor] : entry.state) step.state[name] = tensor.clone();
+  group.rule->update(step);
+
+  for (const auto& [name, tensor] : step.state) {
+    require(entry.state.contains(name), "{}: its update set {}, which its initial state lacks",
+            group.rule->name(), name);
+  }
+  const Tensor skipped = Tensor(state.control_value(Control::skipped)) != 0;
+  const auto keep = [&](const std::string& name, const Tensor& old, const Tensor& next) {
+    require(next.defined() && next.shape() == old.shape(),
+            "{}: its update must leave {} {}, but made it {}", group.rule->name(), name,
+            old.shape(), next.array());
+    old.copy_(where(skipped, old, next));
+  };
+  keep("the weight", weight, step.weight);
+  for (const auto& [name, tensor] : entry.state) keep(name, tensor, step.state[name]);
+  keep("the count", steps, count);
+}
+
 }  // namespace
 
-Optimizer::Optimizer(const char* name, const StepOptions& options)
-    : state_(std::make_unique<OptimizerState>(name, options)) {}
+Optimizer::Optimizer(std::string name, const StepOptions& options)
+    : state_(std::make_unique<OptimizerState>(std::move(name), options)) {}
 Optimizer::Optimizer(Optimizer&& other) noexcept = default;
 Optimizer& Optimizer::operator=(Optimizer&& other) noexcept = default;
 Optimizer::~Optimizer() = default;
@@ -60,15 +93,17 @@ OptimizerState& Optimizer::state() const {
   return *state_;
 }
 
-void Optimizer::add_group(const std::vector<Tensor>& parameters, const kernels::UpdateRule& rule,
-                          double lr) {
+void Optimizer::append_group(const std::vector<Tensor>& parameters,
+                             const std::function<std::shared_ptr<Rule>()>& make_rule) {
   OptimizerState next = state();
   require(!parameters.empty(),
           "{}: the list of parameters is empty; a module lists only the children that it was given "
           "through add()",
           next.name);
   const size_t group = next.groups.size();
-  next.groups.push_back({.rule = rule, .base_lr = lr, .lr = lr});
+  ParameterGroup& added = next.groups.emplace_back(make_rule);
+  added.renew_rule();
+  added.base_lr = added.lr = added.rule->lr();
   next.check_options();
   for (const Tensor& parameter : parameters) {
     check_parameter(next, parameter, next.entries.size());
@@ -80,9 +115,11 @@ void Optimizer::add_group(const std::vector<Tensor>& parameters, const kernels::
   }
   next.settle();
   state() = std::move(next);
-  if (rule.kind == Kind::none) return;
+  if (state().groups.back().only_averages()) return;
   for (const Tensor& parameter : parameters) parameter.variable()->is_optimized = true;
 }
+
+size_t Optimizer::group_count() const { return state().groups.size(); }
 
 void Optimizer::step() {
   const ProfileScope scope("optimizer step");
@@ -94,26 +131,31 @@ void Optimizer::step() {
 
   std::vector<Array> gradients;
   std::vector<kernels::ParameterUpdate> updates;
+  std::vector<std::pair<const Entry*, Array>> unfused;
+  updates.reserve(self.entries.size());
   for (size_t i = 0; i < self.entries.size(); ++i) {
     Entry& entry = self.entries[i];
-    const Group& group = self.groups[entry.group];
-    const Array gradient = group.rule.kind == Kind::none ? Array() : take_gradient(self, entry, i);
+    const ParameterGroup& group = self.groups[entry.group];
+    const Array gradient = group.only_averages() ? Array() : take_gradient(self, entry, i);
     if (!gradient && !entry.average) continue;
-    if (gradient) gradients.push_back(gradient);
-    const Array& weight = entry.parameter.array();
-    updates.push_back({.weight = kernels::to(weight, full_precision(weight.dtype())),
-                       .gradient = gradient,
-                       .first_moment = entry.first_moment,
-                       .second_moment = entry.second_moment,
+    // Whatever the rule, the kernel moves the average.
+    updates.push_back({.weight = entry.weight(),
                        .average = entry.average,
                        .lr = group.device_lr,
-                       .steps = entry.steps,
-                       .rule = group.rule});
+                       .steps = entry.steps});
+    if (!gradient) continue;
+    gradients.push_back(gradient);
+    if (group.kernel != nullptr) {
+      fuse(updates.back(), *group.kernel, gradient, entry.state);
+    } else {
+      unfused.emplace_back(&entry, gradient);
+    }
   }
 
   kernels::gradient_norm(self.control_value(Control::norm), gradients);
   kernels::plan_step(self.control, self.options.max_grad_norm,
                      self.options.ema.value_or(EmaOptions{}), self.options.loss_scaling);
+  for (const auto& [entry, gradient] : unfused) run_rule(self, *entry, gradient);
   kernels::update_parameters(self.control, updates);
   self.control.mark_written();
   for (const kernels::ParameterUpdate& update : updates) {
@@ -153,7 +195,7 @@ void Optimizer::set_lr(double lr) {
 }
 
 void Optimizer::scale_lr(double factor) {
-  const std::vector<Group>& groups = state().groups;
+  const std::vector<ParameterGroup>& groups = state().groups;
   for (size_t group = 0; group < groups.size(); ++group)
     set_lr(group, factor * groups[group].base_lr);
 }
@@ -190,7 +232,8 @@ Tensor Optimizer::average(const Tensor& parameter) const {
   const auto found = self.positions.find(parameter.variable().get());
   require(found != self.positions.end(), "{}: the tensor {} is not one of its parameters",
           self.name, parameter.array());
-  return Tensor(self.entries[found->second].average);
+  const Array& average = self.entries[found->second].average;
+  return average ? Tensor(average) : parameter.detach();
 }
 
 StateDict Optimizer::averaged(const nn::Module& model) const {

@@ -46,7 +46,7 @@ TEST(Optimizers, FollowPyTorch) {
   EXPECT_TRUE(has_values(after_three_steps<AdamW>(AdamWOptions{.lr = 0.1}), {0.6989112}));
 }
 
-TEST(Optimizers, P25ATiedWeightIsSteppedOnce) {
+TEST(Optimizers, ATiedWeightIsSteppedOnce) {
   const Tensor w = leaf(1);
   const auto loss = [&] { return (2 * w) + (3 * w); };
   SGD sgd({w, w}, {.lr = 0.1});
@@ -60,7 +60,7 @@ TEST(Optimizers, P25ATiedWeightIsSteppedOnce) {
   EXPECT_TRUE(has_values(w, {0.9}));
 }
 
-TEST(Optimizers, P14AStepInvalidatesSavedWeights) {
+TEST(Optimizers, AStepInvalidatesSavedWeights) {
   const Tensor w = leaf(3);
   SGD optimizer({w}, {.lr = 0.5});
   Tape tape;
@@ -71,7 +71,7 @@ TEST(Optimizers, P14AStepInvalidatesSavedWeights) {
   EXPECT_ERROR(tape.backward(y), "written since");
 }
 
-TEST(Optimizers, P28AMomentReachesExactlyZero) {
+TEST(Optimizers, AMomentReachesExactlyZero) {
   // A first moment of 1e-36 is where a gradient of 1 has decayed to after about 765 steps.
   const Tensor w = zeros({100'000}).requires_grad_();
   Adam optimizer({w});
@@ -151,7 +151,7 @@ TEST(Optimizers, RefuseBadArguments) {
   EXPECT_ERROR(SGD({w * 2}), "leaf");
 }
 
-TEST(OptimizerState, P26OptionsMomentsAndStepsComeBack) {
+TEST(OptimizerState, OptionsMomentsAndStepsComeBack) {
   const test::Scratch scratch;
   const Tensor w = leaf(1);
   const auto loss = [&] { return w * w; };

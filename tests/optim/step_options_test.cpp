@@ -88,7 +88,7 @@ TEST(LossScaling, IsUndoneAndAdapts) {
   EXPECT_TRUE(has_values(w, {-5}));
 }
 
-TEST(Ema, P23WarmsUp) {
+TEST(Ema, WarmsUp) {
   const Tensor w = zeros({1});
   Ema ratio({w});
   Ema none({w}, {.warmup = EmaWarmup::none});
@@ -101,7 +101,7 @@ TEST(Ema, P23WarmsUp) {
   EXPECT_TRUE(has_values(none.average(w), {0.002997}));
 }
 
-TEST(Ema, P24MovesForHalfPrecisionWeights) {
+TEST(Ema, MovesForHalfPrecisionWeights) {
   for (const Dtype dtype : {float16, bfloat16}) {
     const Tensor w = ones({1}, {.dtype = dtype});
     Ema ema({w}, {.warmup = EmaWarmup::none});

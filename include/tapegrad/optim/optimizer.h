@@ -1,18 +1,21 @@
 #pragma once
 
-#include <array>
+#include <concepts>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
 
-#include "tapegrad/kernels/optimizer.h"
-#include "tapegrad/nn/module.h"
+#include "tapegrad/optim/adam.h"
+#include "tapegrad/optim/adamw.h"
+#include "tapegrad/optim/rule.h"
+#include "tapegrad/optim/sgd.h"
 
 namespace tapegrad::optim {
 
 struct OptimizerState;
 
-/// What an optimiser does along with its update, in the same pass over the parameters.
+/// What an optimiser does along with its update, whatever its rules are.
 struct StepOptions {
   /// Scales the gradients of a step so that their joint norm is at most this. 0 does not clip.
   double max_grad_norm = 0;
@@ -22,16 +25,32 @@ struct StepOptions {
   std::optional<LossScalingOptions> loss_scaling = {};
 };
 
-/// What SGD, Adam and AdamW share. A step never waits for the device: all that it decides lives
-/// there, and only the functions that return a plain number read it back.
+/// Steps groups of parameters, each by its Rule, with one joint norm and one decision to skip. A
+/// step never waits for the device: all that it decides lives there, and only the functions that
+/// return a plain number read it back.
+///
+/// A frozen parameter gets its state and its average when it is first unfrozen, and then keeps
+/// them.
 class Optimizer {
  public:
+  template <std::derived_from<Rule> R>
+  Optimizer(const std::vector<Tensor>& parameters, const R& rule, const StepOptions& step = {})
+      : Optimizer(rule.name(), step) {
+    add_group(parameters, rule);
+  }
   Optimizer(Optimizer&& other) noexcept;
   Optimizer& operator=(Optimizer&& other) noexcept;
   virtual ~Optimizer();
 
+  /// More parameters, with a rule of their own.
+  template <std::derived_from<Rule> R>
+  void add_group(const std::vector<Tensor>& parameters, const R& rule) {
+    append_group(parameters, [rule] { return std::make_shared<R>(rule); });
+  }
+  size_t group_count() const;
+
   /// Updates each parameter that has a gradient, and leaves the gradients as they are. If one is
-  /// not finite, the whole step is skipped: weights, moments, averages and step count.
+  /// not finite, the whole step is skipped: weights, state, averages and step count.
   void step();
   void zero_grad();
 
@@ -58,80 +77,54 @@ class Optimizer {
   Tensor scale_loss(const Tensor& loss);
   double loss_scale() const;
 
-  /// The moving average of one parameter.
+  /// The moving average of one parameter, or its present value if it was never trained.
   Tensor average(const Tensor& parameter) const;
   /// The model's state dict, with the averages in place of the parameters that have one. They share
   /// the optimiser's storage.
   StateDict averaged(const nn::Module& model) const;
 
-  /// All that resuming needs: options, rates, counts, moments, loss scale, and each average as
-  /// `ema.<name>`. Parameters go by their names, or by position if those are not unique.
+  /// All that resuming needs: options, rates, counts, the rules' state, loss scale, and each
+  /// average as `ema.<name>`. Parameters go by their names, or by position if those are not unique.
   StateDict state_dict() const;
   /// Takes everything from `given`, except whether loss scaling is on. After an error nothing has
   /// changed.
   void load_state_dict(const StateDict& given);
 
- protected:
-  Optimizer(const char* name, const StepOptions& options);
-  void add_group(const std::vector<Tensor>& parameters, const kernels::UpdateRule& rule, double lr);
-
  private:
+  Optimizer(std::string name, const StepOptions& options);
+  void append_group(const std::vector<Tensor>& parameters,
+                    const std::function<std::shared_ptr<Rule>()>& make_rule);
   OptimizerState& state() const;
 
   std::unique_ptr<OptimizerState> state_;
 };
 
-struct SGDOptions {
-  double lr = 1e-3;
-  double momentum = 0;
-  double dampening = 0;
-  double weight_decay = 0;
-  bool nesterov = false;
-};
-
-class SGD : public Optimizer {
+/// An optimiser that is given the options of its rule, R::Options, rather than the rule.
+template <std::derived_from<Rule> R>
+class OptimizerOf : public Optimizer {
  public:
-  explicit SGD(const std::vector<Tensor>& parameters, const SGDOptions& options = {},
-               const StepOptions& step = {});
+  using Options = typename R::Options;
+
+  explicit OptimizerOf(const std::vector<Tensor>& parameters, const Options& options = {},
+                       const StepOptions& step = {})
+      : Optimizer(parameters, R(options), step) {}
+
   /// More parameters, with options of their own.
-  void add_param_group(const std::vector<Tensor>& parameters, const SGDOptions& options);
+  void add_param_group(const std::vector<Tensor>& parameters, const Options& options) {
+    add_group(parameters, R(options));
+  }
 };
 
-struct AdamOptions {
-  double lr = 1e-3;
-  std::array<double, 2> betas = {0.9, 0.999};
-  double eps = 1e-8;
-  /// Added to the gradient, as an L2 penalty.
-  double weight_decay = 0;
-};
+using SGD = OptimizerOf<SGDRule>;
+using Adam = OptimizerOf<AdamRule>;
+using AdamW = OptimizerOf<AdamWRule>;
 
-class Adam : public Optimizer {
- public:
-  explicit Adam(const std::vector<Tensor>& parameters, const AdamOptions& options = {},
-                const StepOptions& step = {});
-  void add_param_group(const std::vector<Tensor>& parameters, const AdamOptions& options);
-};
-
-struct AdamWOptions {
-  double lr = 1e-3;
-  std::array<double, 2> betas = {0.9, 0.999};
-  double eps = 1e-8;
-  /// Each step multiplies the weights by 1 - lr weight_decay.
-  double weight_decay = 1e-2;
-};
-
-class AdamW : public Optimizer {
- public:
-  explicit AdamW(const std::vector<Tensor>& parameters, const AdamWOptions& options = {},
-                 const StepOptions& step = {});
-  void add_param_group(const std::vector<Tensor>& parameters, const AdamWOptions& options);
-};
-
-/// A moving average on its own, for weights that no single optimiser steps. It starts from their
-/// present values, and is float32 for 16-bit weights. StepOptions::ema is faster.
+/// A moving average on its own, for weights that no single optimiser steps, frozen or not. It
+/// starts from their present values, and is float32 for 16-bit weights. StepOptions::ema is faster.
 class Ema : private Optimizer {
  public:
-  explicit Ema(const std::vector<Tensor>& parameters, const EmaOptions& options = {});
+  explicit Ema(const std::vector<Tensor>& parameters, const EmaOptions& options = {})
+      : Optimizer(parameters, FusedRule("Ema", 0, {}), {.ema = options}) {}
 
   void update() { step(); }
 
