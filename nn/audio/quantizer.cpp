@@ -42,7 +42,8 @@ Quantized VectorQuantizer::operator()(const Tensor& x, Random& random) const {
   kernels::Check("VectorQuantizer").floats("x", x.array(), 3);
   const Tensor z = project_in(x).transpose(1, 2).to(full_precision(x.dtype()));
   // The length of z scales all of its scores alike, so only the codes are normalised.
-  const Tensor tokens = argmax(linear(z.detach(), normalize(codebook.weight.detach(), -1)), -1);
+  const Tensor codes = normalize(codebook.effective_weight().detach(), -1);
+  const Tensor tokens = argmax(linear(z.detach(), codes), -1);
   if (training() && z.numel() > 0) note(z.detach(), tokens, random);
 
   const Tensor code = codebook(tokens);

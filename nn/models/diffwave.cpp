@@ -55,9 +55,9 @@ struct DiffWave::ResidualLayer : Module {
   }
 
   Tensor gate(const Tensor& x, const Tensor& spectrogram) const {
-    const Tensor h = conv1d(x, dilated.weight, dilated.bias + mel.bias,
+    const Tensor h = conv1d(x, dilated.next_weight(), dilated.bias + mel.bias,
                             {.padding = dilation, .dilation = dilation});
-    return gated_tanh(add_pointwise(h, spectrogram, mel.weight), 1);
+    return gated_tanh(add_pointwise(h, spectrogram, mel.next_weight()), 1);
   }
 
   Linear& time;
@@ -95,7 +95,8 @@ Tensor DiffWave::upsample(Tensor mel) const {
   for (size_t i = 0; i < upsample_.size(); ++i) {
     const int64_t s = config_.upsample_strides[i];
     const int64_t length = mel.size(2) * s;
-    const Tensor weight = matmul(taps_, upsample_[i].weight[0][0]).view({bands, bands, 2 * s});
+    const Tensor weight =
+        matmul(taps_, upsample_[i].next_weight()[0][0]).view({bands, bands, 2 * s});
     mel = conv_transpose1d(mel, weight, upsample_[i].bias.expand({bands}),
                            {.stride = s, .padding = s / 2});
     // An odd stride makes one position too many.
@@ -131,14 +132,15 @@ Tensor DiffWave::operator()(const Tensor& wave, const Tensor& timesteps, const T
   for (size_t i = 0; i < layers_.size(); ++i) {
     const ResidualLayer& layer = layers_[i];
     const Tensor gated = layer.gate(x, spectrogram);
-    const Tensor to_skip = layer.out.weight.narrow(0, c, c) * skip_scale;
+    const Tensor out_weight = layer.out.next_weight();
+    const Tensor to_skip = out_weight.narrow(0, c, c) * skip_scale;
     skips = i == 0 ? conv1d(gated, to_skip, skip_bias.narrow(0, c, c) * skip_scale)
                    : add_pointwise(skips, gated, to_skip);
     if (i + 1 == layers_.size()) break;
 
     const Tensor bias = (layer.out.bias.narrow(0, 0, c) - shift) * residual_scale;
     shift = layers_[i + 1].time(time);
-    x = add_pointwise(x * residual_scale, gated, layer.out.weight.narrow(0, 0, c) * residual_scale,
+    x = add_pointwise(x * residual_scale, gated, out_weight.narrow(0, 0, c) * residual_scale,
                       bias + shift);
   }
   return conv_out_(relu(conv_skip_(skips)));
