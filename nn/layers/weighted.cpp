@@ -1,43 +1,18 @@
 #include "tapegrad/nn/weighted.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/check.h"
-#include "tapegrad/autograd/ops.h"
+#include "nn/module/module_tree.h"
+#include "tapegrad/autograd/ops/factories.h"
 #include "tapegrad/autograd/record.h"
 #include "tapegrad/autograd/tape.h"
-#include "tapegrad/kernels/copy.h"
 
 namespace tapegrad::nn {
 namespace {
 
-constexpr int first_power_iterations = 15;
-
-Tensor copy_of(const Tensor& x) { return Tensor(kernels::clone(x.array())); }
-
-/// Writes g and v such that g v / |v| is `weight`.
-void decompose(const Tensor& weight, const Tensor& g, const Tensor& v) {
-  const NoGrad paused;
-  const Tensor lengths = norm(weight.reshape({weight.size(0), -1}), 1).reshape(g.shape());
-  // A filter of zeros has no direction. Without one, no gradient could ever move it.
-  Random directions;
-  const Tensor values = where(lengths > 0, weight, randn_like(weight, directions));
-  v.copy_(values);
-  g.copy_(lengths);
-}
-
-Tensor as_matrix(const Tensor& weight, int output_dim) {
-  return weight.transpose(0, output_dim).flatten(1);
-}
-
-/// One step of power iteration towards the first singular vectors.
-void refine(const Tensor& weight, int output_dim, const Tensor& left, const Tensor& right) {
-  const Tape aside;  // A checkpoint's rerun skips this, so it must not count among its ops.
-  const Tensor matrix = as_matrix(weight.detach(), output_dim);
-  const Tensor new_right = normalize(matmul(copy_of(left), matrix), 0);
-  left.copy_(normalize(matmul(matrix, new_right), 0));
-  right.copy_(new_right);
-}
+const std::type_info& type_of(const Parametrization& stage) { return typeid(stage); }
 
 }  // namespace
 
@@ -49,80 +24,90 @@ void WeightedLayer::initialize(const Shape& shape, const Shape& order, int64_t b
   name_tensors();
 }
 
-Tensor WeightedLayer::effective_weight() const {
-  if (weight_g.defined()) return tapegrad::weight_norm(weight_v, weight_g);
-  return weight_orig.defined() ? spectral_weight() : weight;
-}
-
-Tensor WeightedLayer::next_weight() const {
-  if (training() && weight_orig.defined() && !is_rerun()) {
-    refine(weight_orig, output_dim_, left_vector_, right_vector_);
+Tensor& WeightedLayer::part(std::string_view name) const {
+  for (ModuleTree::Slot& slot : ModuleTree::of(*this).slots) {
+    if (slot.name == name && slot.tensor.defined()) return slot.tensor;
   }
-  return effective_weight();
+  fail("{}: none of its parametrisations has added a {}", type_name(typeid(*this)), name);
 }
 
-Tensor WeightedLayer::spectral_weight() const {
-  // The vectors are cloned because the next forward may write them before this one's backward.
-  const Tensor product = matmul(as_matrix(weight_orig, output_dim_), right_vector_.clone());
-  return weight_orig / sum(left_vector_.clone() * product).clamp(1e-12);
+Tensor& WeightedLayer::stored_weight() const {
+  for (const auto& stage : ModuleTree::of(*this).parametrizations) {
+    for (const auto& [name, role] : stage->parts_) {
+      if (role == Parametrization::Role::weight) return part(name);
+    }
+  }
+  return weight;
 }
 
-void WeightedLayer::set_weight(const Tensor& values) {
-  const Tensor& stored = weight_g.defined()      ? weight_v
-                         : weight_orig.defined() ? weight_orig
-                                                 : weight;
+Tensor WeightedLayer::staged_weight(bool is_forward) const {
+  Tensor values = stored_weight();
+  for (const auto& stage : ModuleTree::of(*this).parametrizations) {
+    if (is_forward && training() && !is_rerun()) {
+      const Tape aside;  // A checkpoint's rerun skips this, so it must not count among its ops.
+      stage->refine(*this, values.detach());
+    }
+    values = stage->apply(*this, values);
+  }
+  return values;
+}
+
+void WeightedLayer::set_weight(const Tensor& values) const {
+  const Tensor& stored = stored_weight();
   require(values.defined() && values.shape() == stored.shape(),
           "set_weight: the values must be {}, but are {}", stored.shape(), values.array());
+  const NoGrad paused;
   stored.copy_(values.detach());
-  if (weight_g.defined()) decompose(weight_v.detach(), weight_g, weight_v);
-  if (weight_orig.defined()) estimate_singular_vectors();
-}
-
-void WeightedLayer::add_weight_norm() {
-  require(weight.defined(), "weight_norm: the layer's weight is already normalised");
-  Shape lengths = Shape::filled(weight.dim(), 1);
-  lengths[0] = weight.size(0);
-  weight_g = empty(lengths, weight.options()).requires_grad_(weight.requires_grad());
-  weight_v = empty_like(weight).requires_grad_(weight.requires_grad());
-  decompose(std::exchange(weight, {}), weight_g, weight_v);
-  name_tensors();
-}
-
-void WeightedLayer::add_spectral_norm() {
-  require(weight.defined(), "spectral_norm: the layer's weight is already normalised");
-  weight_orig = std::exchange(weight, {});
-  left_vector_ = empty({weight_orig.size(output_dim_)}, weight_orig.options());
-  right_vector_ = empty({weight_orig.numel() / left_vector_.numel()}, weight_orig.options());
-  estimate_singular_vectors();
-  name_tensors();
-}
-
-void WeightedLayer::estimate_singular_vectors() {
-  left_vector_.normal_();
-  for (int i = 0; i < first_power_iterations; ++i) {
-    refine(weight_orig, output_dim_, left_vector_, right_vector_);
+  for (const auto& stage : ModuleTree::of(*this).parametrizations) {
+    for (const auto& fresh : stage->start(*this, stored)) part(fresh.name).copy_(fresh.values);
   }
 }
 
-void WeightedLayer::remove_norm() {
-  if (weight.defined()) return;
+void WeightedLayer::prepend(const std::shared_ptr<Parametrization>& stage) {
+  using Role = Parametrization::Role;
+  ModuleTree& own = ModuleTree::of(*this);
   const NoGrad paused;
-  const Tensor& stored = weight_g.defined() ? weight_v : weight_orig;
-  weight = empty_like(stored).copy_(effective_weight()).requires_grad_(stored.requires_grad());
-  weight_g = weight_v = weight_orig = left_vector_ = right_vector_ = {};
+  const bool is_trained = stored_weight().requires_grad();
+  const std::vector<Parametrization::Part> parts = stage->start(*this, stored_weight());
+  for (const auto& [name, values, role] : parts) {
+    require(role != Role::weight || weight.defined(),
+            "parametrize: {} needs a plain weight, but that is already stored as {}",
+            type_name(type_of(*stage)), stored_weight().name());
+    require(values.defined(), "parametrize: {} is undefined", name);
+    own.require_free(name);
+  }
+  for (const auto& [name, values, role] : parts) {
+    if (role == Role::weight) weight = {};
+    if (role == Role::buffer) {
+      add_buffer(name, values);
+    } else {
+      add_parameter(name, values).requires_grad_(is_trained);
+    }
+    // Before the bias, where the weight is.
+    own.slots.splice(std::ranges::find(own.slots, "bias", &ModuleTree::Slot::name), own.slots,
+                     std::prev(own.slots.end()));
+    stage->parts_.emplace_back(name, role);
+  }
+  own.parametrizations.insert(own.parametrizations.begin(), stage);
+}
+
+bool WeightedLayer::has(const std::type_info& type) const {
+  return std::ranges::any_of(ModuleTree::of(*this).parametrizations,
+                             [&](const auto& stage) { return type_of(*stage) == type; });
+}
+
+void WeightedLayer::fold(const std::type_info& type) {
+  auto& stages = ModuleTree::of(*this).parametrizations;
+  const NoGrad paused;
+  while (has(type)) {
+    // A new tensor, since the stored one may be tied to another layer's.
+    const Tensor stored = stored_weight();
+    const Tensor folded = empty_like(stored).copy_(stages.front()->apply(*this, stored));
+    for (const auto& [name, role] : stages.front()->parts_) part(name) = {};
+    stages.erase(stages.begin());
+    stored_weight() = folded.requires_grad_(stored.requires_grad());
+  }
   name_tensors();
-}
-
-void remove_weight_norm(Module& module) {
-  module.apply<WeightedLayer>([](WeightedLayer& layer) {
-    if (layer.weight_g.defined()) layer.remove_norm();
-  });
-}
-
-void remove_spectral_norm(Module& module) {
-  module.apply<WeightedLayer>([](WeightedLayer& layer) {
-    if (layer.weight_orig.defined()) layer.remove_norm();
-  });
 }
 
 }  // namespace tapegrad::nn

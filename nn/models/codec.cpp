@@ -14,8 +14,8 @@ namespace {
 /// Starts a layer without bias and with filters of length `gain`.
 template <class M>
 M normed(M layer, double gain) {
-  layer.add_weight_norm();
-  layer.weight_g.fill_(gain);
+  layer.parametrize(WeightNorm());
+  layer.part("weight_g").fill_(gain);
   layer.bias.zero_();
   return layer;
 }

@@ -17,12 +17,15 @@ class Mirror {
         to.slots.size() <= from.slots.size() && to.children.size() <= from.children.size(),
         from.path);
     to.training = from.training;
+    to.parametrizations = from.parametrizations;
     auto target = to.slots.begin();
     for (const ModuleTree::Slot& slot : from.slots) {
-      if (target == to.slots.end()) target = to.slots.insert(target, {slot.name, {}, slot.role});
-      differs_unless(target->name == slot.name, from.path + slot.name);
+      if (target == to.slots.end() || target->name != slot.name) {
+        target = to.slots.insert(target, {slot.name, {}, slot.role});
+      }
       copy(slot.tensor, target++->tensor, from.path + slot.name);
     }
+    if (target != to.slots.end()) differs_unless(false, from.path + target->name);
     for (size_t i = 0; i < from.children.size(); ++i) {
       const auto& [name, child] = from.children[i];
       if (i == to.children.size()) to.children.emplace_back(name, rebuilt(*child));

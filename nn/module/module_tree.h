@@ -6,6 +6,8 @@
 
 namespace tapegrad::nn {
 
+class Parametrization;
+
 /// What a Module holds. It stays where it is when the module moves.
 struct ModuleTree {
   enum class Role : uint8_t { parameter, buffer, unsaved_buffer };
@@ -36,6 +38,8 @@ struct ModuleTree {
 
   std::list<Slot> slots;
   std::vector<Child> children;
+  /// A WeightedLayer's, from the stored weight on. They hold no tensors, so clones share them.
+  std::vector<std::shared_ptr<const Parametrization>> parametrizations;
   /// What the names of its tensors start with. It is empty for a root.
   std::string path;
   bool training = true;

@@ -6,6 +6,7 @@
 #include "tapegrad/nn/conv.h"
 #include "tapegrad/nn/init.h"
 #include "tapegrad/nn/linear.h"
+#include "tapegrad/nn/lora.h"
 #include "tapegrad/nn/module.h"
 #include "tapegrad/nn/norm.h"
 #include "tapegrad/nn/resample.h"

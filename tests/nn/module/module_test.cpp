@@ -239,7 +239,7 @@ TEST(Clone, RepeatsSettingsAndLaterChangesWithoutMovingTheRandomStream) {
                    [](const Tensor& x) { return x * 3; });
   model.push_back(spectral_norm(Conv1d(2, 2, 1)));
   model.push_back(Sequential(BatchNorm(2), Tanh(), Flatten()));
-  dynamic_cast<Conv1d&>(model[0]).add_weight_norm();
+  dynamic_cast<Conv1d&>(model[0]).parametrize(WeightNorm());
   const Tensor x = randn({2, 2, 9});
   model(x);
   model.eval();
