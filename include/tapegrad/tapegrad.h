@@ -30,6 +30,7 @@
 #include "tapegrad/data/data_files.h"
 #include "tapegrad/data/image_dataset.h"
 #include "tapegrad/data/loader.h"
+#include "tapegrad/train/diffusion_task.h"
 #include "tapegrad/train/fit.h"
 #include "tapegrad/train/outputs.h"
 #include "tapegrad/train/processes.h"

@@ -16,6 +16,7 @@
 namespace tapegrad {
 namespace {
 
+constexpr int64_t token_version = 1;
 constexpr int64_t most_channels = 1024;
 constexpr std::array<std::string_view, 4> format_names = {"int16", "int24", "int32", "float32"};
 
@@ -48,7 +49,7 @@ void EncodedClip::save(const std::string& path) const {
   for (int64_t channel = 0; channel < clip.channels; ++channel) {
     file.write(data_set_of(channel), tokens[channel].to(cpu).contiguous().array());
   }
-  file.set_integer_attribute("/", "format_version", format_version);
+  file.set_integer_attribute("/", "format_version", token_version);
   file.set_integer_attribute("/", "sample_rate", clip.sample_rate);
   file.set_integer_attribute("/", "channels", clip.channels);
   file.set_integer_attribute("/", "samples", clip.samples);
@@ -64,8 +65,8 @@ EncodedClip EncodedClip::load(const std::string& path) {
   const std::string name = io::escaped(path);
   require(file.has("tokens"), "{}: there are no \"tokens\" here, as `encode` writes them", name);
   const int64_t version = file.integer_attribute("/", "format_version");
-  require(version <= format_version, "{}: format_version {} is newer than this release's {}", name,
-          version, format_version);
+  require(version <= token_version, "{}: format_version {} is newer than this release's {}", name,
+          version, token_version);
   const int64_t rate = file.integer_attribute("/", "sample_rate");
   io::Metadata texts = file.text_attributes();
   texts.emplace("sample_format", format_names[0]);
@@ -95,7 +96,7 @@ AudioCodec AudioCodec::load(const std::string& path, Device device) {
 }
 
 AudioCodec::AudioCodec(const SavedModel& saved, Device device)
-    : network_(trained<nn::Codec, nn::CodecConfig>(saved, "codec", device)),
+    : network_(trained<nn::Codec>(saved, "codec", device)),
       device_(device),
       id_(checksum_of(to_arrays(saved.weights))) {}
 

@@ -4,8 +4,7 @@
 
 #include "core/check.h"
 #include "io/file.h"
-#include "nn/module/borrowed_random.h"
-#include "tapegrad/nn/saved_model.h"
+#include "tapegrad/nn/model.h"
 
 namespace tapegrad {
 
@@ -17,21 +16,13 @@ inline SavedModel of_task(const SavedModel& saved, std::string_view task) {
 }
 
 /// The network that `saved` holds, ready for inference.
-template <class Network, class Config>
+template <class Network>
 std::shared_ptr<const Network> trained(const SavedModel& saved, std::string_view task,
                                        Device device) {
-  const BorrowedRandom random;
-  const std::string config = of_task(saved, task).setting("model");
-  auto network = std::make_shared<Network>(Config::from_json(config, saved.source));
-  try {
-    network->load_state_dict(saved.weights);
-  } catch (const Error& error) {
-    fail("{}: the weights do not fit the config: {}", saved.source, io::escaped(error.what()));
-  }
-  network->requires_grad_(false);
-  network->eval();
-  network->to(device);
-  return network;
+  const auto model = std::make_shared<nn::Model>(of_task(saved, task));
+  model->freeze();
+  model->to(device);
+  return {model, &model->get<Network>()};
 }
 
 }  // namespace tapegrad

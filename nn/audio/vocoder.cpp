@@ -38,7 +38,7 @@ Vocoder Vocoder::load(const std::string& path, Device device) {
 }
 
 Vocoder::Vocoder(const SavedModel& saved, Device device)
-    : network_(trained<nn::DiffWave, nn::DiffWaveConfig>(saved, "vocoder", device)),
+    : network_(trained<nn::DiffWave>(saved, "vocoder", device)),
       log_mel_(std::make_shared<nn::LogMel>(network_->config().spectrogram())),
       schedule_(read_scheduler_json(saved.setting("scheduler"), saved.source).schedule),
       device_(device) {}

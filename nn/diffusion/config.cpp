@@ -1,29 +1,13 @@
 #include "nn/diffusion/config.h"
 
-#include <utility>
-
-#include "core/arithmetic.h"
 #include "core/check.h"
 #include "nn/diffusion/scheduler_json.h"
-#include "tapegrad/io/json.h"
 
 namespace tapegrad {
 namespace {
 
-using io::Json;
-
 constexpr int64_t max_side = 1 << 20;
 constexpr int64_t max_classes = 1 << 20;
-
-Shape sample_size(const nn::UNet2dConfig& unet) {
-  const Shape& size = unet.sample_size;
-  require(!size.empty(), "Pipeline: the UNet's config must have a sample_size");
-  for (const int64_t side : size) {
-    require(side >= 1 && side <= max_side, "Pipeline: sample_size must be from 1 to {}, but is {}",
-            max_side, size);
-  }
-  return {size[0], size[size.size() - 1]};
-}
 
 Sampler read_sampler(const Json& name) {
   for (const Sampler sampler :
@@ -46,57 +30,61 @@ void read_pipeline(const Json& json, PipelineConfig& config) {
 
 }  // namespace
 
-Shape padded_size(const nn::UNet2dConfig& unet) {
-  const Shape size = sample_size(unet);
-  return {round_up(size[0], unet.size_multiple()), round_up(size[1], unet.size_multiple())};
+nn::NetworkSizes::NetworkSizes(const Json& config)
+    : in_channels(config.get<int64_t>("in_channels", 1)),
+      out_channels(config.get("out_channels", in_channels)),
+      num_class_embeds(config.get<std::optional<int64_t>>("num_class_embeds", {}).value_or(0)) {
+  const Json size = config.get("sample_size", Json());
+  if (size.is_null()) return;
+  if (size.is_list() && size.items().size() > 3) size.reject("at most three sizes");
+  sample_size = size.is_list() ? Shape(size.as<std::vector<int64_t>>())
+                               : Shape::filled(2, size.as<int64_t>());
 }
 
-DiffusionSettings resolved(DiffusionSettings settings) {
-  auto& [unet, config] = settings;
-  unet = unet.resolved();
-  require(unet.out_channels == unet.in_channels,
-          "Pipeline: the UNet must predict its {} input channels, but out_channels is {}",
-          unet.in_channels, *unet.out_channels);
+Json size_json(const Shape& size) {
+  if (size.size() == 2 && size[0] == size[1]) return size[0];
+  return std::vector(size.begin(), size.end());
+}
 
-  const Shape size = sample_size(unet);
-  if (config.height == 0) config.height = size[0];
-  if (config.width == 0) config.width = size[1];
-  require(
-      config.height > 0 && config.height <= size[0] && config.width > 0 && config.width <= size[1],
-      "Pipeline: samples of {} do not fit within the UNet's sample_size {}",
-      Shape{config.height, config.width}, size);
+PipelineConfig resolved(PipelineConfig config, const nn::NetworkSizes& network) {
+  const Shape& size = network.sample_size;
+  require(!size.empty(), "Pipeline: the network's config must have a sample_size");
+  for (const int64_t side : size) {
+    require(side >= 1 && side <= max_side, "Pipeline: sample_size must be from 1 to {}, but is {}",
+            max_side, size);
+  }
+  const Shape whole = size.size() == 2 ? size : Shape{0, 0};
+  if (config.height == 0) config.height = whole[0];
+  if (config.width == 0) config.width = whole[1];
+  require(config.height >= 0 && config.height <= whole[0] && config.width >= 0 &&
+              config.width <= whole[1],
+          "Pipeline: samples of {} do not fit within the network's sample_size {}",
+          Shape{config.height, config.width}, size);
 
-  const int64_t embeddings = unet.num_class_embeds.value_or(0);
-  require(embeddings <= max_classes, "Pipeline: there may be {} classes, but the UNet has {}",
-          max_classes, embeddings);
+  const int64_t labels = network.num_class_embeds;
+  require(labels <= max_classes, "Pipeline: there may be {} classes, but the network has {}",
+          max_classes, labels);
   if (config.classes.empty()) {
-    for (int64_t i = 0; i < embeddings; ++i) config.classes.push_back(std::to_string(i));
+    for (int64_t i = 0; i < labels; ++i) config.classes.push_back(std::to_string(i));
   }
-  require(std::ssize(config.classes) <= embeddings,
-          "Pipeline: there are {} class names, but the UNet has {} classes", config.classes.size(),
-          embeddings);
-  return settings;
+  require(std::ssize(config.classes) <= labels,
+          "Pipeline: there are {} class names, but the network has {} classes",
+          config.classes.size(), labels);
+  return config;
 }
 
-DiffusionSettings read_diffusion_settings(const ModelSettings& settings,
-                                          const std::string& source) {
-  const SavedModel saved = {.settings = settings, .source = source};
-  require(saved.task() == "image" || settings.contains("pipeline"),
-          "{}: this is a {}, and only models of images or audio make samples", source,
-          saved.task());
-  DiffusionSettings result = {
-      nn::UNet2dConfig::from_json(saved.setting("model"), source),
-      read_scheduler_json(saved.setting("scheduler"), source + ": scheduler_config.json")};
-  const Sampler of_scheduler = result.pipeline.sampler.sampler;
-  if (settings.contains("pipeline")) {
-    read_pipeline(Json::parse(saved.setting("pipeline"), source), result.pipeline);
+PipelineConfig read_pipeline_config(const SavedModel& saved) {
+  PipelineConfig config =
+      read_scheduler_json(saved.setting("scheduler"), saved.source + ": scheduler_config.json");
+  const Sampler of_scheduler = config.sampler.sampler;
+  if (saved.settings.contains("pipeline")) {
+    read_pipeline(Json::parse(saved.setting("pipeline"), saved.source), config);
   }
-  if (!has_own_sampler(settings)) result.pipeline.sampler.sampler = of_scheduler;
-  return resolved(std::move(result));
+  if (!has_own_sampler(saved.settings)) config.sampler.sampler = of_scheduler;
+  return config;
 }
 
-ModelSettings to_model_settings(const DiffusionSettings& settings) {
-  const PipelineConfig& config = settings.pipeline;
+ModelSettings pipeline_settings(const PipelineConfig& config) {
   const Json pipeline = Json::object({{"height", config.height},
                                       {"width", config.width},
                                       {"classes", config.classes},
@@ -104,9 +92,7 @@ ModelSettings to_model_settings(const DiffusionSettings& settings) {
                                       {"sampler", to_string(config.sampler.sampler)},
                                       {"steps", config.sampler.steps},
                                       {"eta", config.sampler.eta}});
-  return {{"model", settings.unet.to_json()},
-          {"scheduler", scheduler_json(config)},
-          {"pipeline", pipeline.dump()}};
+  return {{"scheduler", scheduler_json(config)}, {"pipeline", pipeline.dump()}};
 }
 
 }  // namespace tapegrad

@@ -38,8 +38,8 @@ class Lora : public Parametrization {
 std::map<std::string, WeightedLayer*> weighted_layers(Module& module, const std::string& prefix) {
   std::map<std::string, WeightedLayer*> layers;
   if (auto* layer = dynamic_cast<WeightedLayer*>(&module)) layers[prefix] = layer;
-  for (const auto& [name, child] : ModuleTree::of(module).children) {
-    layers.merge(weighted_layers(*child, prefix + name + "."));
+  for (const auto& child : ModuleTree::of(module).children) {
+    layers.merge(weighted_layers(*child.module, prefix + child.prefix));
   }
   return layers;
 }

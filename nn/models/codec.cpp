@@ -5,6 +5,7 @@
 
 #include "kernels/checks.h"
 #include "nn/models/audio_configs.h"
+#include "nn/models/register.h"
 #include "tapegrad/autograd/ops/arithmetic.h"
 #include "tapegrad/nn/activations.h"
 
@@ -69,10 +70,13 @@ Sequential make_decoder(const CodecConfig& config) {
   return layers;
 }
 
+const bool has_codec = register_network<Codec, CodecConfig>("Codec");
+
 }  // namespace
 
 Codec::Codec(const CodecConfig& config)
-    : encoder(add("encoder", make_encoder(checked(config)))),
+    : Component(Json::parse(config.to_json(), "Codec")),
+      encoder(add("encoder", make_encoder(checked(config)))),
       quantizers(add("quantizers", ResidualQuantizer(config.latent_channels, config.codebooks,
                                                      {config.codebook_size, config.codebook_dim}))),
       decoder(add("decoder", make_decoder(config))),

@@ -6,6 +6,7 @@
 #include "kernels/checks.h"
 #include "kernels/slots/conv.h"
 #include "nn/models/audio_configs.h"
+#include "nn/models/register.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/autograd/record.h"
 #include "tapegrad/kernels/sum.h"
@@ -42,6 +43,8 @@ Tensor band_taps(int64_t n_mels) {
   return (tap == arange(3)).to(float32).reshape({-1, 3});
 }
 
+const bool has_diffwave = register_network<DiffWave, DiffWaveConfig>("DiffWave");
+
 }  // namespace
 
 struct DiffWave::ResidualLayer : Module {
@@ -68,7 +71,8 @@ struct DiffWave::ResidualLayer : Module {
 };
 
 DiffWave::DiffWave(const DiffWaveConfig& config)
-    : config_(checked(config)),
+    : DenoisingNetwork(Json::parse(config.to_json(), "DiffWave")),
+      config_(checked(config)),
       time_(add("time", Sequential(Linear(128, time_width), SiLU(), Linear(time_width, time_width),
                                    SiLU()))),
       upsample_(add("upsample", ModuleList<ConvTranspose2d>())),

@@ -4,6 +4,7 @@
 
 #include "core/check.h"
 #include "nn/models/model_memory.h"
+#include "nn/models/register.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/nn/layers.h"
 
@@ -15,7 +16,7 @@ int64_t time_channels(const UNet2dConfig& config) {
 }
 
 /// What one block holds: a resblock for each of `inputs`, which all give `channels`.
-struct BlockPlan {
+struct BlockSizes {
   enum class Resampler : uint8_t { none, down, up };
 
   std::vector<int64_t> inputs = {};
@@ -26,23 +27,23 @@ struct BlockPlan {
 };
 
 /// The sizes of all blocks, which are known before anything is allocated.
-struct Plan {
-  explicit Plan(const UNet2dConfig& config) {
+struct UNetSizes {
+  explicit UNetSizes(const UNet2dConfig& config) {
     const std::vector<int64_t>& widths = config.block_out_channels;
     const size_t last = widths.size() - 1;
     const auto layers = static_cast<size_t>(config.layers_per_block);
     const auto block = [&](size_t level, const std::string& type, size_t count) {
-      return BlockPlan{.inputs = std::vector(count, widths[level]),
-                       .channels = widths[level],
-                       .attentions = type.starts_with("Attn") ? count : 0,
-                       .attention_groups = config.norm_num_groups};
+      return BlockSizes{.inputs = std::vector(count, widths[level]),
+                        .channels = widths[level],
+                        .attentions = type.starts_with("Attn") ? count : 0,
+                        .attention_groups = config.norm_num_groups};
     };
 
     std::vector<int64_t> skips = {widths[0]};
     for (size_t level = 0; level <= last; ++level) {
       down.push_back(block(level, config.down_block_types[level], layers));
       down.back().inputs[0] = skips.back();
-      if (level < last) down.back().resampler = BlockPlan::Resampler::down;
+      if (level < last) down.back().resampler = BlockSizes::Resampler::down;
       skips.insert(skips.end(), level < last ? layers + 1 : layers, widths[level]);
     }
 
@@ -55,7 +56,7 @@ struct Plan {
     for (size_t level = last + 1; level-- > 0;) {
       up.push_back(block(level, config.up_block_types[last - level], layers + 1));
       up.back().inputs[0] = widths[std::min(level + 1, last)];
-      if (level > 0) up.back().resampler = BlockPlan::Resampler::up;
+      if (level > 0) up.back().resampler = BlockSizes::Resampler::up;
       for (int64_t& inputs : up.back().inputs) {
         inputs += skips.back();
         skips.pop_back();
@@ -63,55 +64,55 @@ struct Plan {
     }
   }
 
-  std::vector<BlockPlan> down;
-  BlockPlan mid;
-  std::vector<BlockPlan> up;
+  std::vector<BlockSizes> down;
+  BlockSizes mid;
+  std::vector<BlockSizes> up;
 };
 
 /// Counts the weights, which is near enough without the biases, and cannot overflow in doubles.
-void require_memory(const UNet2dConfig& config, const Plan& plan) {
-  const auto product = [](auto... sizes) { return (static_cast<double>(sizes) * ...); };
+void require_memory(const UNet2dConfig& config, const UNetSizes& sizes) {
+  const auto product = [](auto... factors) { return (static_cast<double>(factors) * ...); };
   const int64_t time = time_channels(config);
   const int64_t first = config.block_out_channels[0];
   double count = product(9, first, config.in_channels + config.out_channels.value_or(0)) +
                  product(time, first + time + config.num_class_embeds.value_or(0));
-  const auto count_block = [&](const BlockPlan& block) {
+  const auto count_block = [&](const BlockSizes& block) {
     const int64_t channels = block.channels;
-    const bool resamples = block.resampler != BlockPlan::Resampler::none;
+    const bool resamples = block.resampler != BlockSizes::Resampler::none;
     count += product((4 * block.attentions) + (resamples ? 9 : 0), channels, channels);
     for (const int64_t inputs : block.inputs) {
       count += product((10 * inputs) + (9 * channels) + (2 * time), channels);
     }
   };
-  std::ranges::for_each(plan.down, count_block);
-  std::ranges::for_each(plan.up, count_block);
-  count_block(plan.mid);
+  std::ranges::for_each(sizes.down, count_block);
+  std::ranges::for_each(sizes.up, count_block);
+  count_block(sizes.mid);
   require_room_for_weights("UNet2d", count, "reduce block_out_channels or layers_per_block");
 }
 
 class Block : public Module {
  public:
-  Block(const BlockPlan& plan, const UNet2dConfig& config) {
-    for (size_t i = 0; i < plan.attentions; ++i) {
+  Block(const BlockSizes& sizes, const UNet2dConfig& config) {
+    for (size_t i = 0; i < sizes.attentions; ++i) {
       attentions_.push_back(
-          AttentionBlock(plan.channels, {.head_dim = config.attention_head_dim.value_or(0),
-                                         .groups = plan.attention_groups,
-                                         .eps = config.norm_eps}));
+          AttentionBlock(sizes.channels, {.head_dim = config.attention_head_dim.value_or(0),
+                                          .groups = sizes.attention_groups,
+                                          .eps = config.norm_eps}));
     }
-    for (const int64_t inputs : plan.inputs) {
-      resnets_.push_back(ResBlock(inputs, plan.channels,
+    for (const int64_t inputs : sizes.inputs) {
+      resnets_.push_back(ResBlock(inputs, sizes.channels,
                                   {.time_channels = time_channels(config),
                                    .groups = config.norm_num_groups,
                                    .eps = config.norm_eps,
                                    .dropout = config.dropout,
                                    .scale_shift = config.resnet_time_scale_shift != "default"}));
     }
-    if (plan.resampler == BlockPlan::Resampler::down) {
+    if (sizes.resampler == BlockSizes::Resampler::down) {
       resampler =
           &add("downsamplers",
-               Sequential(Downsample2d(plan.channels, {.padding = config.downsample_padding})));
-    } else if (plan.resampler == BlockPlan::Resampler::up) {
-      resampler = &add("upsamplers", Sequential(Upsample2d(plan.channels)));
+               Sequential(Downsample2d(sizes.channels, {.padding = config.downsample_padding})));
+    } else if (sizes.resampler == BlockSizes::Resampler::up) {
+      resampler = &add("upsamplers", Sequential(Upsample2d(sizes.channels)));
     }
   }
 
@@ -130,9 +131,9 @@ class Block : public Module {
   ModuleList<ResBlock>& resnets_ = add("resnets", ModuleList<ResBlock>());
 };
 
-ModuleList<Block> blocks(const std::vector<BlockPlan>& plans, const UNet2dConfig& config) {
+ModuleList<Block> blocks(const std::vector<BlockSizes>& all, const UNet2dConfig& config) {
   ModuleList<Block> list;
-  for (const BlockPlan& plan : plans) list.push_back(Block(plan, config));
+  for (const BlockSizes& sizes : all) list.push_back(Block(sizes, config));
   return list;
 }
 
@@ -168,6 +169,8 @@ void check_input(const UNet2dConfig& config, const Tensor& x) {
           config.block_out_channels.size(), multiple, x.array());
 }
 
+const bool has_unet = register_network<UNet2d, UNet2dConfig>("UNet2DModel");
+
 }  // namespace
 
 struct UNet2d::Parts {
@@ -181,9 +184,10 @@ struct UNet2d::Parts {
   const Conv2d& conv_out;
 };
 
-UNet2d::UNet2d(const UNet2dConfig& config) : config_(config.resolved()) {
-  const Plan plan(config_);
-  require_memory(config_, plan);
+UNet2d::UNet2d(const UNet2dConfig& config)
+    : DenoisingNetwork(Json::parse(config.to_json(), "UNet2d")), config_(config.resolved()) {
+  const UNetSizes sizes(config_);
+  require_memory(config_, sizes);
   const int64_t first = config_.block_out_channels[0];
   const int64_t time = time_channels(config_);
   const std::optional<int64_t> classes = config_.num_class_embeds;
@@ -192,9 +196,9 @@ UNet2d::UNet2d(const UNet2dConfig& config) : config_(config.resolved()) {
       .conv_in = add("conv_in", Conv2d(config_.in_channels, first, 3, {.padding = 1})),
       .time_embedding = add("time_embedding", TimeEmbedding(first, time)),
       .class_embedding = classes ? &add("class_embedding", Embedding(*classes, time)) : nullptr,
-      .down_blocks = add("down_blocks", blocks(plan.down, config_)),
-      .up_blocks = add("up_blocks", blocks(plan.up, config_)),
-      .mid_block = add("mid_block", Block(plan.mid, config_)),
+      .down_blocks = add("down_blocks", blocks(sizes.down, config_)),
+      .up_blocks = add("up_blocks", blocks(sizes.up, config_)),
+      .mid_block = add("mid_block", Block(sizes.mid, config_)),
       .conv_norm_out = add("conv_norm_out", GroupNorm(config_.norm_num_groups, first,
                                                       {.eps = config_.norm_eps, .silu = true})),
       .conv_out = add("conv_out", Conv2d(first, outputs, 3, {.padding = 1}))});
@@ -215,10 +219,20 @@ Tensor UNet2d::embed(const Tensor& x, const Tensor& timesteps, const Tensor& lab
          parts_->class_embedding->forward(per_sample("class labels", labels, x)).to(x.dtype());
 }
 
-Tensor UNet2d::forward(const Tensor& x, const Tensor& timesteps, const Tensor& labels) const {
+Tensor UNet2d::predict(const Tensor& noisy, const Tensor& timesteps,
+                       const NamedTensors& conditions) const {
   require_not_moved();
+  NamedTensors given = {{"embedding", {}}, {"labels", {}}, {"picture", {}}};
+  for (const auto& [name, value] : conditions) {
+    require(given.contains(name), "UNet2d: it takes labels, a picture and an embedding, but no {}",
+            name);
+    given[name] = value;
+  }
+  const Tensor& picture = given["picture"];
+  const Tensor x = picture.defined() ? cat({noisy, picture.to(noisy.dtype())}, 1) : noisy;
   check_input(config_, x);
-  const Tensor time = silu(embed(x, timesteps, labels));
+  Tensor time = embed(x, timesteps, given["labels"]);
+  time = silu(given["embedding"].defined() ? time + given["embedding"].to(x.dtype()) : time);
 
   std::vector<Tensor> skips = {parts_->conv_in(config_.center_input_sample ? (2 * x) - 1 : x)};
   for (const Block& block : parts_->down_blocks) {
@@ -240,8 +254,30 @@ Tensor UNet2d::forward(const Tensor& x, const Tensor& timesteps, const Tensor& l
   return parts_->conv_out(parts_->conv_norm_out(h));
 }
 
+Tensor UNet2d::forward(const Tensor& x, const Tensor& timesteps, const Tensor& labels) const {
+  return predict(x, timesteps, {{"labels", labels}});
+}
+
 Tensor UNet2d::forward(const Tensor& x, double timestep, const Tensor& labels) const {
   return forward(x, full({1}, timestep, {.dtype = float64, .device = x.device()}), labels);
+}
+
+StateDict UNet2d::relabelled(StateDict weights, const std::vector<int64_t>& labels,
+                             int64_t none) const {
+  const std::string table = "class_embedding.weight";
+  const Tensor old_rows = weights[table];
+  weights.erase(table);
+  const auto row_of = [&](int64_t index) {
+    return old_rows.defined() && index < old_rows.size(0) ? old_rows[index] : zeros({1});
+  };
+  if (!labels.empty()) {
+    const Tensor rows = weights[table] = empty({std::ssize(labels), time_channels(config_)});
+    for (int64_t i = 0; i < rows.size(0); ++i) rows[i].copy_(row_of(labels[i]));
+  } else if (old_rows.defined()) {
+    Tensor& bias = weights["time_embedding.linear_2.bias"];
+    bias = bias + row_of(none);
+  }
+  return weights;
 }
 
 }  // namespace tapegrad::nn

@@ -27,8 +27,8 @@ class Mirror {
     }
     if (target != to.slots.end()) differs_unless(false, from.path + target->name);
     for (size_t i = 0; i < from.children.size(); ++i) {
-      const auto& [name, child] = from.children[i];
-      if (i == to.children.size()) to.children.emplace_back(name, rebuilt(*child));
+      const auto& [name, prefix, child] = from.children[i];
+      if (i == to.children.size()) to.children.emplace_back(name, prefix, rebuilt(*child));
       const Module& original = *child;
       const Module& twin = *to.children[i].module;
       differs_unless(to.children[i].name == name && typeid(twin) == typeid(original),
@@ -39,10 +39,10 @@ class Mirror {
 
   static std::unique_ptr<Module> rebuilt(const Module& module) {
     const ModuleTree& tree = ModuleTree::of(module);
-    require(tree.recipe && *tree.recipe_type == typeid(module),
+    require(tree.builder && *tree.built_type == typeid(module),
             "clone: {0} takes arguments; call remember<{0}>(arguments...) in its constructor",
             type_name(typeid(module)));
-    return tree.recipe();
+    return tree.builder();
   }
 
  private:
@@ -76,21 +76,21 @@ class Mirror {
 
 }  // namespace
 
-void Module::set_recipe(const std::type_info& type, Recipe recipe) {
-  tree().recipe_type = &type;
-  tree().recipe = std::move(recipe);
+void Module::set_builder(const std::type_info& type, Builder builder) {
+  tree().built_type = &type;
+  tree().builder = std::move(builder);
 }
 
 bool Module::remembers(const std::type_info& type) const {
-  return tree().recipe && *tree().recipe_type == type;
+  return tree().builder && *tree().built_type == type;
 }
 
-std::unique_ptr<Module> Module::cloned(const std::type_info& type, const Recipe& recipe) const {
+std::unique_ptr<Module> Module::cloned(const std::type_info& type, const Builder& builder) const {
   require(type == typeid(*this), "clone: the module is a {}, but was passed as a {}",
           type_name(typeid(*this)), type_name(type));
   // Initial weights that are overwritten at once should not move the caller's random stream.
   const BorrowedRandom random;
-  std::unique_ptr<Module> twin = recipe ? recipe() : Mirror::rebuilt(*this);
+  std::unique_ptr<Module> twin = builder ? builder() : Mirror::rebuilt(*this);
   Mirror().copy(tree(), twin->tree());
   twin->name_tensors();
   return twin;

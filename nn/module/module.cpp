@@ -46,9 +46,10 @@ ModuleTree& Module::tree() const {
 
 Module& Module::adopt(std::string name, std::unique_ptr<Module> child) {
   tree().require_free(name);
-  child->tree().set_path(tree().path + name + ".");
+  const std::string prefix = name + ".";
+  child->tree().set_path(tree().path + prefix);
   if (!training()) child->eval();
-  return *tree().children.emplace_back(std::move(name), std::move(child)).module;
+  return *tree().children.emplace_back(std::move(name), prefix, std::move(child)).module;
 }
 
 Tensor& Module::add_parameter(std::string name, const Tensor& value) {

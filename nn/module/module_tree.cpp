@@ -14,7 +14,7 @@ void ModuleTree::visit(const Visitor& visitor, const std::string& prefix) const 
     // Unlike defined(), array() refuses a tensor that was moved away.
     if (slot.tensor.array()) visitor(prefix + slot.name, slot);
   }
-  for (const Child& child : children) of(*child.module).visit(visitor, prefix + child.name + ".");
+  for (const Child& child : children) of(*child.module).visit(visitor, prefix + child.prefix);
 }
 
 void ModuleTree::visit_distinct(Role role, const Visitor& visitor) const {
@@ -43,7 +43,7 @@ void ModuleTree::set_path(const std::string& prefix) {
   path = prefix;
   // Backwards, so that a tied weight keeps its first name.
   for (const auto& child : std::views::reverse(children)) {
-    of(*child.module).set_path(path + child.name + ".");
+    of(*child.module).set_path(path + child.prefix);
   }
   for (const Slot& slot : slots) {
     if (slot.tensor.defined()) slot.tensor.set_name(path + slot.name);
@@ -71,7 +71,7 @@ bool examine(const ModuleTree& tree) {
   warn(
       text("a {} with {} gets gradients, but no optimiser holds its parameters; if it is a child, "
            "register it with add(), and if it is not to learn, call requires_grad_(false)",
-           tree.recipe_type != nullptr ? type_name(*tree.recipe_type) : "module", example));
+           tree.built_type != nullptr ? type_name(*tree.built_type) : "module", example));
   return true;
 }
 

@@ -20,6 +20,8 @@ struct ModuleTree {
 
   struct Child {
     std::string name;
+    /// What the names of its tensors start with.
+    std::string prefix;
     std::unique_ptr<Module> module;
   };
 
@@ -43,8 +45,8 @@ struct ModuleTree {
   /// What the names of its tensors start with. It is empty for a root.
   std::string path;
   bool training = true;
-  const std::type_info* recipe_type = nullptr;
-  std::function<std::unique_ptr<Module>()> recipe;
+  const std::type_info* built_type = nullptr;
+  std::function<std::unique_ptr<Module>()> builder;
 };
 
 /// As in "Conv2d", without namespaces.

@@ -80,3 +80,10 @@ LoadResult Module::load_state_dict(const StateDict& state, const LoadOptions& op
 }
 
 }  // namespace tapegrad::nn
+
+const tapegrad::Tensor& tapegrad::NamedTensors::operator[](const std::string& name) const {
+  if (const auto found = find(name); found != end()) return found->second;
+  std::vector<std::string> names;
+  for (const auto& entry : *this) names.push_back(entry.first);
+  fail("there is no tensor \"{}\"{}", name, nn::listed("there are only", names));
+}

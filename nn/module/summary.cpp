@@ -25,7 +25,9 @@ void describe(const Module& module, const std::string& label, size_t depth, std:
   }
   const int64_t count = module.parameter_count();
   lines += count > 0 ? text("{:<84} {:>13}\n", line, grouped(count)) : line + "\n";
-  for (const auto& [name, child] : tree.children) describe(*child, name + ": ", depth + 1, lines);
+  for (const auto& child : tree.children) {
+    describe(*child.module, child.name + ": ", depth + 1, lines);
+  }
 }
 
 }  // namespace

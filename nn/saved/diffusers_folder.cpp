@@ -1,6 +1,7 @@
 // Diffusers pipeline folders. Every file has a fixed name: nothing in the index is taken as a path.
 
 #include <array>
+#include <filesystem>
 #include <string_view>
 #include <utility>
 
@@ -10,15 +11,16 @@
 #include "nn/diffusion/config.h"
 #include "nn/diffusion/scheduler_json.h"
 #include "nn/saved/model_files.h"
-#include "tapegrad/io/json.h"
+#include "tapegrad/nn/audio/audio_pipeline.h"
+#include "tapegrad/nn/lora.h"
 
 namespace tapegrad {
 namespace {
 
-using io::Json;
-
 /// Holds the settings that diffusers has no place for.
 constexpr const char* sidecar_name = "/tapegrad.json";
+/// And the weights of the components that it has no place for.
+constexpr const char* sidecar_weights = "/tapegrad.safetensors";
 constexpr const char* weights_stem = "/diffusion_pytorch_model";
 
 void check_components(const Json& index) {
@@ -63,11 +65,13 @@ std::string modern_name(std::string name) {
 
 void read_sidecar(const std::string& path, ModelSettings& settings) {
   const Json sidecar = Json::read(path);
-  check_format_version(path, sidecar.get<int64_t>("format_version"));
+  const auto version = sidecar.get<int64_t>("format_version");
+  check_format_version(path, version);
   settings["task"] = sidecar.get<std::string>("task");
   for (const auto& [name, value] : sidecar["settings"].members()) {
     settings.emplace(name, value.dump());
   }
+  settings = migrated(path, version, settings);
 }
 
 Json sidecar_of(const SavedModel& model) {
@@ -80,17 +84,22 @@ Json sidecar_of(const SavedModel& model) {
       {{"format_version", format_version}, {"task", model.task()}, {"settings", own}});
 }
 
-void warn_of_differences(const SavedModel& model) {
-  const auto [unet, config] = read_diffusion_settings(model.settings, model.source);
-  if (model.task() != "image") {
-    warn("this model makes spectrograms, which DDPMPipeline returns as pictures and not as sound");
+void warn_of_differences(const DiffusionModel& model) {
+  const PipelineConfig& config = model.config();
+  for (const auto& [name, component] : model.components()) {
+    if (dynamic_cast<const nn::Spectrograms*>(component) != nullptr) {
+      warn(
+          "this model makes spectrograms, which DDPMPipeline returns as pictures and not as sound");
+    } else if (name != "model") {
+      warn(text("DDPMPipeline leaves out this model's \"{}\"", io::escaped(name)));
+    }
   }
-  if (unet.num_class_embeds) {
+  if (!config.classes.empty()) {
     warn(
         "this model is conditional, and DDPMPipeline passes no class labels: sample it with a loop "
         "of your own that gives the UNet class_labels (tapegrad.json has the class names)");
   }
-  if (Shape{config.height, config.width} != padded_size(unet)) {
+  if (model.sample_shape() != model.padded_shape()) {
     warn(text("diffusers makes padded samples: keep the top left {}x{} pixels", config.width,
               config.height));
   }
@@ -102,7 +111,10 @@ void warn_of_differences(const SavedModel& model) {
 }  // namespace
 
 std::vector<std::string> diffusers_files(const std::string& folder) {
-  return {folder + "/model_index.json", folder + sidecar_name, folder + "/unet/config.json",
+  return {folder + "/model_index.json",
+          folder + sidecar_name,
+          folder + sidecar_weights,
+          folder + "/unet/config.json",
           folder + "/unet" + weights_stem + ".safetensors",
           folder + "/scheduler/scheduler_config.json"};
 }
@@ -111,17 +123,20 @@ SavedModel read_diffusers_folder(const std::string& folder) {
   check_components(Json::read(folder + "/model_index.json"));
   const std::string unet = component_folder(folder, "unet");
   const std::string scheduler = component_folder(folder, "scheduler") + "/scheduler_config.json";
-  SavedModel model;
+  Json config = Json::read(unet + "/config.json");
+  if (!config.has("_class_name")) config.set("_class_name", "UNet2DModel");
+  SavedModel model = {.source = io::escaped(folder)};
   model.settings = {{"task", "image"},
-                    {"model", Json::read(unet + "/config.json").dump(2)},
+                    {"model", config.dump(2)},
                     {"scheduler", io::read_file(scheduler, io::max_json_file_bytes)}};
   if (io::exists(folder + sidecar_name)) read_sidecar(folder + sidecar_name, model.settings);
-  warn_of_unapplied_options(model.settings,
-                            read_diffusion_settings(model.settings, io::escaped(folder)).pipeline,
-                            io::escaped(scheduler));
+  warn_of_unapplied_options(model.settings, read_pipeline_config(model), io::escaped(scheduler));
 
   for (const auto& [name, weight] : read_weights(weights_path(unet)).weights) {
     model.weights.emplace(modern_name(name), weight);
+  }
+  if (io::exists(folder + sidecar_weights)) {
+    model.weights.merge(read_weights(folder + sidecar_weights).weights);
   }
   return model;
 }
@@ -132,11 +147,21 @@ void SavedModel::save_diffusers(const std::string& folder) const {
   require(!io::exists(folder + "/" + checkpoint_name),
           "{} holds a run, whose checkpoint would hide the export; choose another folder",
           io::escaped(folder));
-  warn_of_differences(*this);
+  DiffusionModel model(*this);
+  nn::merge_lora(model.get());
+  const auto network = model.network().json().get<std::string>("_class_name");
+  require(network == "UNet2DModel",
+          "{}: diffusers has no pipeline for a {}; export it as safetensors", source, network);
+  warn_of_differences(model);
+  StateDict others = model.state_dict();
+  std::erase_if(others,
+                [](const auto& entry) { return nn::split_name(entry.first).first == "model"; });
   io::make_folders(folder);
   io::make_folders(folder + "/unet");
   io::make_folders(folder + "/scheduler");
-  write_weights(folder + "/unet" + weights_stem + ".safetensors", weights, {});
+  write_weights(folder + "/unet" + weights_stem + ".safetensors", model.network().state_dict(), {});
+  std::filesystem::remove(folder + sidecar_weights);
+  if (!others.empty()) write_weights(folder + sidecar_weights, others, {});
   io::write_file(folder + "/unet/config.json", setting("model"));
   io::write_file(folder + "/scheduler/scheduler_config.json", setting("scheduler"));
   sidecar_of(*this).write(folder + sidecar_name);

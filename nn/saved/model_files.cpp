@@ -6,17 +6,9 @@
 #include "io/file.h"
 #include "io/folder.h"
 #include "tapegrad/kernels/copy.h"
+#include "tapegrad/nn/model.h"
 
 namespace tapegrad {
-
-void check_format_version(const std::string& path, int64_t version) {
-  require(version <= format_version,
-          "{}: its format_version is {}, but this release reads only up to {}; it takes a newer "
-          "tapegrad",
-          io::escaped(path), version, format_version);
-  require(version >= 1, "{}: it is damaged: there is no format_version {}", io::escaped(path),
-          version);
-}
 
 io::Hdf5Reader open_checkpoint(const std::string& path) {
   io::Hdf5Reader file(path);
@@ -32,12 +24,35 @@ std::string read_text(const io::Hdf5Reader& file, const std::string& name) {
   return all;
 }
 
-ModelSettings read_settings(const io::Hdf5Reader& checkpoint) {
+ModelSettings read_settings(const std::string& path, const io::Hdf5Reader& checkpoint) {
   ModelSettings settings;
   for (const std::string& name : checkpoint.members("settings")) {
     settings[name] = read_text(checkpoint, "settings/" + name);
   }
-  return settings;
+  return migrated(path, checkpoint.integer_attribute("/", "format_version"), settings);
+}
+
+StateDict read_set(const io::Hdf5Reader& checkpoint, const std::string& set) {
+  StateDict tensors = to_tensors(checkpoint.read_all(set));
+  if (!checkpoint.has("components")) return tensors;
+  for (const std::string& component : checkpoint.members("components")) {
+    const std::string group = text("components/{}/{}", component, set);
+    if (!checkpoint.has(group)) continue;
+    for (const auto& [name, array] : checkpoint.read_all(group)) {
+      tensors.emplace(text("{}/{}", component, name), array);
+    }
+  }
+  return tensors;
+}
+
+// One tensor at a time, since each may need a row-major copy.
+void write_set(io::Hdf5Writer& checkpoint, const std::string& set, const StateDict& tensors) {
+  checkpoint.write_all(set, {});
+  for (const auto& [path, tensor] : tensors) {
+    const auto [component, name] = nn::split_name(path);
+    checkpoint.write_all(name == path ? set : text("components/{}/{}", component, set),
+                         to_arrays({{name, tensor}}));
+  }
 }
 
 std::string checksum_of(const io::Arrays& arrays, const io::Metadata& metadata) {

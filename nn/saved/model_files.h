@@ -19,11 +19,18 @@ inline constexpr const char* data_path_name = "data_path.txt";
 /// Fails unless this release reads that version.
 void check_format_version(const std::string& path, int64_t version);
 
+/// The same, and returns the settings as the newest version has them.
+ModelSettings migrated(const std::string& path, int64_t version, ModelSettings settings);
+
 /// Fails unless the file is a checkpoint of a version that this release reads.
 io::Hdf5Reader open_checkpoint(const std::string& path);
 /// A data set of one string. Unlike a long attribute, it has a checksum.
 std::string read_text(const io::Hdf5Reader& file, const std::string& name);
-ModelSettings read_settings(const io::Hdf5Reader& checkpoint);
+ModelSettings read_settings(const std::string& path, const io::Hdf5Reader& checkpoint);
+
+/// The set "model", "ema" or "buffers" of all components, by the names that an nn::Model gives.
+StateDict read_set(const io::Hdf5Reader& checkpoint, const std::string& set);
+void write_set(io::Hdf5Writer& checkpoint, const std::string& set, const StateDict& tensors);
 
 /// Of the arrays' names, shapes and values, and of the metadata, as 8 hexadecimal digits.
 std::string checksum_of(const io::Arrays& arrays, const io::Metadata& metadata = {});

@@ -13,11 +13,12 @@ namespace {
 SavedModel read_checkpoint(const std::string& path) {
   const io::Hdf5Reader file = open_checkpoint(path);
   // Reading checks the checksums, and a file that is damaged anywhere is not to be trusted.
-  for (const char* group : {"model", "optimizer", "buffers"}) {
+  for (const std::string& group : file.members()) {
+    if (group == "ema" || group == "settings" || group == "training") continue;
     for (const auto& [name, stored] : file.open_all(group)) stored->read();
   }
   read_text(file, "training");
-  return {.settings = read_settings(file), .weights = to_tensors(file.read_all("ema"))};
+  return {.settings = read_settings(path, file), .weights = read_set(file, "ema")};
 }
 
 SavedModel read_export(const std::string& path) {
@@ -27,8 +28,8 @@ SavedModel read_export(const std::string& path) {
           "{}: these are weights without settings; give the folder of the diffusers pipeline, or a "
           "file from `tapegrad export`",
           io::escaped(path));
-  check_format_version(path, io::Json::parse(settings["format_version"], path).as<int64_t>());
-  settings.erase("format_version");
+  const Json version = Json::parse(settings.extract("format_version").mapped(), path);
+  settings = migrated(path, version.as<int64_t>(), settings);
   return model;
 }
 

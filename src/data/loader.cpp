@@ -7,8 +7,8 @@
 #include "core/arithmetic.h"
 #include "core/check.h"
 #include "io/file.h"
+#include "tapegrad/autograd/ops/shape.h"
 #include "tapegrad/core/threads.h"
-#include "tapegrad/kernels/copy.h"
 
 namespace tapegrad::train {
 namespace {
@@ -32,6 +32,20 @@ int64_t shuffled(int64_t index, int64_t size, uint64_t seed, uint64_t epoch) {
 }
 
 }  // namespace
+
+Batch::Batch(NamedTensors tensors, std::vector<int64_t> indices, int64_t step)
+    : NamedTensors(std::move(tensors)),
+      images(std::as_const(*this)["images"]),
+      clips(images),
+      labels(contains("labels") ? at("labels") : Tensor()),
+      indices(std::move(indices)),
+      step(step) {}
+
+Batch Batch::part(int64_t first, int64_t count) const {
+  NamedTensors rows;
+  for (const auto& [name, tensor] : *this) rows[name] = tensor.narrow(0, first, count);
+  return {rows, {indices.begin() + first, indices.begin() + first + count}, step};
+}
 
 struct Loader::State {
   std::shared_ptr<const Dataset> dataset;
@@ -71,21 +85,33 @@ struct Loader::State {
     shape.insert(0, count);
     const Array items = io::allocate("Loader: a batch", shape, float32);
     const Array labels = labelled ? Array::empty({count}, int64) : Array();
-    Batch batch{.step = step};
+    std::vector<int64_t> indices;
+    std::map<std::string, std::vector<Tensor>> extras;
     for (int64_t i = 0; i < count; ++i) {
       int64_t index = (first + i) % size;
       if (options.shuffle)
         index = shuffled(index, size, options.seed ^ order_stream, (first + i) / size);
       Random random(options.seed ^ item_stream);
       random.seek(first + i);
+      for (Random same = random; const auto& [name, extra] : dataset->extras(index, same)) {
+        extras[name].push_back(extra);
+      }
       dataset->read(index, random, std::span(items.data<float>() + (i * length), length));
       if (labelled) labels.data<int64_t>()[i] = dataset->label(index);
-      batch.indices.push_back(index);
+      indices.push_back(index);
+    }
+    NamedTensors tensors = {{"images", Tensor(items)}};
+    if (labelled) tensors["labels"] = Tensor(labels);
+    for (const auto& [name, rows] : extras) {
+      const auto fits = [&rows](const Tensor& x) { return x.shape() == rows[0].shape(); };
+      require(std::ranges::count_if(rows, fits) == count && !tensors.contains(name),
+              "Loader: the extra \"{}\" must have a name of its own, and one shape for all items",
+              name);
+      tensors[name] = stack(rows);
     }
     // On a worker, so that the upload overlaps with the step before.
-    batch.images = batch.clips = Tensor(kernels::to(items, options.device));
-    batch.labels = Tensor(kernels::to(labels, options.device));
-    return batch;
+    for (auto& [name, tensor] : tensors) tensor = tensor.to(options.device);
+    return {tensors, indices, step};
   }
 
   void prefetch() {

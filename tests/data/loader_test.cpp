@@ -60,7 +60,7 @@ TEST(Loader, EveryOrderIsAboutAsLikely) {
   for (const auto& [order, count] : counts) EXPECT_NEAR(count, 200, 50);
 }
 
-TEST(Loader, P27ResumingKeepsTheShuffle) {
+TEST(Loader, ResumingKeepsTheShuffle) {
   for (const int64_t saved_at : {5, 7}) {
     Loader unbroken(Numbers(10), {.batch_size = 2, .seed = 3, .steps = 15});
     Loader resumed(Numbers(10), {.batch_size = 2, .seed = 3});
@@ -75,7 +75,7 @@ TEST(Loader, P27ResumingKeepsTheShuffle) {
   }
 }
 
-TEST(Loader, P30WorkersDoNotShareASeed) {
+TEST(Loader, WorkersDoNotShareASeed) {
   const auto draws = [](int workers) {
     std::vector<std::vector<float>> all;
     Loader loader(Numbers(8), {.batch_size = 1, .steps = 16, .workers = workers});

@@ -265,7 +265,8 @@ TEST_F(DiffusersFolder, MayHaveTheKeysOfAveraging) {
     config.set(key, 1);
   }
   scratch.write("unet/config.json", config.dump());
-  EXPECT_EQ(Pipeline::load(scratch.path()).unet().config().to_json(), original.setting("model"));
+  EXPECT_EQ(Pipeline::load(scratch.path()).model().network().json().dump(2),
+            original.setting("model"));
 }
 
 TEST_F(DiffusersFolder, IndexNamesNoFile) {

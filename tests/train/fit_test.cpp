@@ -106,7 +106,7 @@ class Fit : public testing::Test {
   TaskFactory factory = [this](const TaskSetup&) { return std::make_unique<Denoising>(quirks); };
 };
 
-TEST_F(Fit, LearnsAndLogs) {
+TEST_F(Fit, LowersTheLossAndLogsAtEachInterval) {
   options.steps = 100;
   options.log_every = 40;
   quirks.normalises = false;
@@ -121,7 +121,7 @@ TEST_F(Fit, LearnsAndLogs) {
   EXPECT_LT(logged(scratch / "run", "loss").back(), logged(scratch / "frozen", "loss").back() / 2);
 }
 
-TEST_F(Fit, P27ResumingInANewProcessEndsOnTheSameBits) {
+TEST_F(Fit, ResumingInANewProcessEndsOnTheSameBits) {
   options.validate = "points";
   train("whole");
   for (const int64_t step : {5, 7}) {
@@ -145,7 +145,7 @@ TEST_F(Fit, ResumingDropsTheLinesAfterTheCheckpoint) {
   EXPECT_TRUE(test::same_run(scratch / "whole", scratch / "run"));
 }
 
-TEST_F(Fit, P29AKillOrAFailureWhileSavingKeepsTheCheckpoint) {
+TEST_F(Fit, AKillOrAFailureWhileSavingKeepsTheCheckpoint) {
   train("run", stop_at(5));
   Checkpoint next = saved("run");
   next.position.step = 6;
@@ -191,7 +191,7 @@ TEST_F(Fit, AFinishedRunIsLeftAloneUnlessExtended) {
   options.steps = 10;
   EXPECT_TRUE(train("run").finished());
   options.resume = false;
-  EXPECT_ERROR(train("run"), "--resume");
+  EXPECT_ERROR(train("run"), "`resume`");
   EXPECT_EQ(io::read_file(scratch / "run/checkpoint.h5"), before);
   options.resume = true;
   options.steps = 18;
@@ -282,9 +282,9 @@ TEST_F(Fit, OverwritingStartsAfreshAndLeavesNothingOfTheOldRun) {
 
 TEST_F(Fit, ARunReplacesNoOtherProgramsFiles) {
   scratch.write("plots/loss.svg", "mine");
-  EXPECT_ERROR(train("plots"), "loss.svg exists", "--overwrite");
+  EXPECT_ERROR(train("plots"), "loss.svg exists", "`overwrite`");
   scratch.write("logs/metrics.jsonl", "{\"epoch\": 1}\n");
-  EXPECT_ERROR(train("logs"), "metrics.jsonl exists", "--overwrite");
+  EXPECT_ERROR(train("logs"), "metrics.jsonl exists", "`overwrite`");
 }
 
 TEST_F(Fit, ARunLiesInItsDataOnlyWhereItHidesNoneOfIt) {

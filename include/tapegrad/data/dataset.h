@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "tapegrad/core/random.h"
-#include "tapegrad/core/shape.h"
+#include "tapegrad/nn/module.h"
 
 namespace tapegrad::train {
 
@@ -26,6 +26,10 @@ class Dataset {
   /// Writes one item, row-major. Several threads call this at once. Whatever is random, such as a
   /// flip or a segment, must come from `random`.
   virtual void read(int64_t index, Random& random, std::span<float> item) const = 0;
+
+  /// Whatever else belongs to an item, such as the other side of a pair or a caption, with the same
+  /// names and shapes for all. `random` starts as read()'s does, so that both can augment alike.
+  virtual NamedTensors extras(int64_t /*index*/, Random& /*random*/) const { return {}; }
 
   /// The names of the classes. Without any, batches have no labels.
   virtual std::vector<std::string> classes() const { return {}; }

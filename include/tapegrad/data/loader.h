@@ -13,14 +13,22 @@
 
 namespace tapegrad::train {
 
-struct Batch {
-  /// The items, stacked, as float32. Both names are the same tensor: use the one that reads well.
-  Tensor images = {};
-  Tensor clips = {};
-  /// int64, or undefined if the data set has no classes.
-  Tensor labels = {};
+/// Named tensors with a row for each item: "images", "labels" if the data set has classes, and its
+/// extras, as in `batch["caption"]`.
+struct Batch : NamedTensors {
+  Batch() = default;
+  Batch(NamedTensors tensors, std::vector<int64_t> indices, int64_t step);
+
+  /// Items [first, first + count) of it.
+  Batch part(int64_t first, int64_t count) const;
+
+  /// Both are batch["images"], the items as float32: use the name that reads well.
+  Tensor images;
+  Tensor clips;
+  /// batch["labels"], as int64, or undefined.
+  Tensor labels;
   /// Which items these are.
-  std::vector<int64_t> indices = {};
+  std::vector<int64_t> indices;
   /// Counted from 0.
   int64_t step = 0;
 };

@@ -16,6 +16,13 @@ namespace tapegrad {
 
 using StateDict = std::map<std::string, Tensor>;
 
+/// A StateDict in which reading a name that is not there is an Error that lists the others.
+struct NamedTensors : StateDict {
+  using StateDict::StateDict;
+  using StateDict::operator[];
+  const Tensor& operator[](const std::string& name) const;
+};
+
 }  // namespace tapegrad
 
 namespace tapegrad::nn {
@@ -107,6 +114,8 @@ class Module {
     return static_cast<M&>(adopt(std::move(name), std::make_unique<M>(std::move(child))));
   }
 
+  Module& adopt(std::string name, std::unique_ptr<Module> child);
+
   /// Assigning another parameter to the result ties the two. An undefined tensor holds a place.
   Tensor& add_parameter(std::string name, const Tensor& value);
   Tensor& add_buffer(std::string name, const Tensor& value, const BufferOptions& options = {});
@@ -114,7 +123,7 @@ class Module {
   /// Lets clone() build another M. Call it in M's constructor, with that constructor's arguments.
   template <class M, class... Args>
   void remember(const Args&... args) {
-    set_recipe(typeid(M), [args...] { return std::make_unique<M>(args...); });
+    set_builder(typeid(M), [args...] { return std::make_unique<M>(args...); });
   }
 
   void require_not_moved() const;
@@ -130,7 +139,7 @@ class Module {
   template <std::derived_from<Module> M, class... Args>
   friend M clone(const M& module, const Args&... args);
 
-  using Recipe = std::function<std::unique_ptr<Module>()>;
+  using Builder = std::function<std::unique_ptr<Module>()>;
 
   struct AnyArgument {
     template <class T>
@@ -151,11 +160,10 @@ class Module {
   }
 
   ModuleTree& tree() const;
-  Module& adopt(std::string name, std::unique_ptr<Module> child);
-  void set_recipe(const std::type_info& type, Recipe recipe);
+  void set_builder(const std::type_info& type, Builder builder);
   bool remembers(const std::type_info& type) const;
-  /// Builds another `type`, by `recipe` or else the remembered one, and gives it this one's state.
-  std::unique_ptr<Module> cloned(const std::type_info& type, const Recipe& recipe) const;
+  /// Builds another `type`, by `builder` or else the remembered one, and gives it this one's state.
+  std::unique_ptr<Module> cloned(const std::type_info& type, const Builder& builder) const;
 
   /// A module that was moved from still shares it, so that its references never dangle.
   std::shared_ptr<ModuleTree> tree_;
@@ -177,13 +185,13 @@ class Layer : public Module {
 /// calls remember(), as the library's do, or has them repeated here: `clone(net, width)`.
 template <std::derived_from<Module> M, class... Args>
 M clone(const M& module, const Args&... args) {
-  Module::Recipe recipe;
+  Module::Builder builder;
   if constexpr (sizeof...(args) > 0 || Module::takes_no_arguments<M>) {
     if (sizeof...(args) > 0 || !module.Module::remembers(typeid(M))) {
-      recipe = [&] { return std::make_unique<M>(args...); };
+      builder = [&] { return std::make_unique<M>(args...); };
     }
   }
-  return std::move(static_cast<M&>(*module.Module::cloned(typeid(M), recipe)));
+  return std::move(static_cast<M&>(*module.Module::cloned(typeid(M), builder)));
 }
 
 /// Prints the summary.

@@ -9,11 +9,11 @@
 namespace tapegrad {
 
 /// The newest layout of checkpoints and exports that this release reads, and the one it writes.
-inline constexpr int64_t format_version = 1;
+inline constexpr int64_t format_version = 2;
 
 /// All that describes a model apart from its weights. "task" is a plain name and the rest is JSON:
-/// "model" is the network's config, a diffusion model has "scheduler" (as in diffusers) and
-/// "pipeline", and a task may add its own.
+/// each component's config under its name, "scheduler" (as in diffusers) and "pipeline" for a
+/// diffusion model, and whatever a task adds.
 using ModelSettings = std::map<std::string, std::string>;
 
 /// A trained model of any task, as files hold it.

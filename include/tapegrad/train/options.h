@@ -1,20 +1,22 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 
 #include "tapegrad/core/device.h"
 #include "tapegrad/core/dtype.h"
 #include "tapegrad/data/image_dataset.h"
+#include "tapegrad/io/option.h"
 #include "tapegrad/nn/diffusion/schedule.h"
 
 namespace tapegrad::train {
 
-/// The flags of `tapegrad train`. Only `data` and `out` are required. What is empty, unset or a
+/// What `tapegrad train` takes. Only `data` and `out` are required. What is empty, unset or a
 /// size of 0 comes from the run that is resumed, or else is chosen to suit the task and the data.
 struct TrainOptions {
-  /// "image", "audio", "vocoder" or "codec".
+  /// "image", "audio", "vocoder", "codec", or one that the program has registered.
   std::string task = "image";
   std::string data = {};
   /// The run's folder.
@@ -62,6 +64,22 @@ struct TrainOptions {
 
   /// Starts afresh in a folder that holds a run, unless `resume` continues it.
   bool overwrite = false;
+
+  /// A task's options that have no field here, as in `{{"bit_rate", 4000}}`. A run keeps them.
+  std::map<std::string, Json> extra = {};
+
+  template <class T>
+  T extra_or(const std::string& name, T fallback) const {
+    const auto found = extra.find(name);
+    return found == extra.end() || found->second.is_null() ? fallback : found->second.as<T>();
+  }
 };
+
+/// The options that every task takes. A TaskType lists the others.
+std::vector<Option> run_options(TrainOptions& options);
+
+/// Those of an array file, and the device, which other commands take too.
+std::vector<Option> array_options(ArrayOptions& options);
+Option device_option(std::optional<Device>& device);
 
 }  // namespace tapegrad::train

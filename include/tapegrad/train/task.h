@@ -8,14 +8,17 @@
 #include <string>
 
 #include "tapegrad/data/loader.h"
-#include "tapegrad/nn/module.h"
-#include "tapegrad/nn/saved_model.h"
+#include "tapegrad/nn/model.h"
+#include "tapegrad/optim/optimizer.h"
 #include "tapegrad/train/options.h"
 
 namespace tapegrad::train {
 
-/// How a task learns well, with AdamW. The rate warms up, holds, and falls to 0 over the second
-/// half.
+/// Makes an optimiser whose highest rate is `lr`, or in proportion to it. It must take `step`.
+using OptimizerFactory = std::function<std::unique_ptr<optim::Optimizer>(
+    const std::vector<Tensor>& parameters, double lr, const optim::StepOptions& step)>;
+
+/// How a task learns well. The rate warms up, holds, and falls to 0 over the second half.
 struct Recipe {
   int64_t steps = 2000;
   int64_t batch_size = 64;
@@ -28,6 +31,8 @@ struct Recipe {
   /// if loss and after_step depend on nothing on the host, such as a batch's step or indices, and
   /// neither read a tensor there nor upload one.
   bool graph = false;
+  /// By default AdamW, with the betas and the weight decay above.
+  OptimizerFactory optimizer = {};
 };
 
 /// Means over a batch, each with one element.
@@ -36,6 +41,18 @@ struct Loss {
   Tensor total = {};
   /// Other figures, which are logged and evaluated under these names.
   std::map<std::string, Tensor> figures = {};
+};
+
+/// One update within a step, such as a GAN's critic's. It sees the weights that those before it
+/// left, and gets the same parts of the batch in the same order.
+struct Phase {
+  /// Its figures are logged as NAME_loss and so on. A task's only phase needs none.
+  std::string name = {};
+  /// What it trains. The rest of the model gets no gradient from it.
+  std::vector<nn::Module*> components = {};
+  std::function<Loss(const Batch& batch, Random& random)> loss = {};
+  /// By default the recipe's.
+  OptimizerFactory optimizer = {};
 };
 
 /// A model, its data and its loss: all that the training loop does not know itself. Whatever
@@ -47,6 +64,7 @@ class Task {
   Task& operator=(const Task&) = delete;
   virtual ~Task() = default;
 
+  /// Any module, or an nn::Model of several.
   virtual nn::Module& model() = 0;
   virtual std::shared_ptr<const Dataset> data() const = 0;
   /// What rebuilds this task as TaskSetup::base. A run resumes only if they are what it saved.
@@ -57,15 +75,17 @@ class Task {
 
   /// The loss on a batch or a part of one, which is on the model's device. In evaluation the
   /// model is in eval mode.
-  virtual Loss loss(const Batch& batch, Random& random) = 0;
-  /// Runs after each update of the weights, off the tape.
+  virtual Loss loss(const Batch& batch, Random& random);
+  /// By default one, which trains the whole model on loss(). Write either function.
+  virtual std::vector<Phase> phases();
+  /// Runs after the last phase of each step, off the tape.
   virtual void after_step(Random& /*random*/) {}
   /// In evaluation, the figures that are not means over batches.
   virtual std::map<std::string, double> measure() { return {}; }
 
   /// Moves the model and the task's constants.
   virtual void to(Device device) { model().to(device); }
-  /// Takes the weights that `--init` names.
+  /// Takes the weights that the option `init` names.
   virtual void start_from(const SavedModel& saved) { model().load_state_dict(saved.weights); }
   /// Shows what the averaged weights can do, in files whose paths start with `stem`.
   virtual void write_samples(const SavedModel& /*averaged*/, const std::string& /*stem*/,
@@ -85,7 +105,22 @@ struct TaskSetup {
 /// Opens options.data and builds the model, on the CPU and from default_random().
 using TaskFactory = std::function<std::unique_ptr<Task>(const TaskSetup& setup)>;
 
-/// The built-in task that setup.options.task names.
+using OptionList = std::function<std::vector<Option>(TrainOptions& options)>;
+
+/// A row of the table of tasks, from which `tapegrad train` takes its choices and its flags.
+struct TaskType {
+  std::string name = {};
+  /// Those that it takes besides run_options(). Any other task's are an error.
+  OptionList options = [](TrainOptions& /*options*/) { return std::vector<Option>(); };
+  TaskFactory make = {};
+};
+
+/// Returns true, so that it can initialise a constant.
+bool register_task(TaskType type);
+/// In the order of their names.
+std::vector<TaskType> task_types();
+
+/// The task that setup.options.task names in the table.
 std::unique_ptr<Task> make_task(const TaskSetup& setup);
 
 }  // namespace tapegrad::train

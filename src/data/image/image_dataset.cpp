@@ -7,7 +7,7 @@
 #include "core/arithmetic.h"
 #include "core/check.h"
 #include "core/machine.h"
-#include "data/image/image_plan.h"
+#include "data/image/conversion.h"
 #include "io/image/pixels.h"
 
 namespace tapegrad::train {
@@ -57,13 +57,13 @@ int64_t memory_budget(const ImageDatasetOptions& options) {
 class ImageDataset::Images {
  public:
   Images(const std::string& path, const ImageDatasetOptions& options)
-      : source(open_source(path, options)), plan(plan_images(source, options)) {
-    const bool worth_keeping = source.files || !(source.floats || plan.changes_nothing);
+      : source(open_source(path, options)), conversion(choose_conversion(source, options)) {
+    const bool worth_keeping = source.files || !(source.floats || conversion.changes_nothing);
     const Dtype dtype = source.floats ? float32 : uint8;
-    const int64_t fit =
-        memory_budget(options) / (plan.height * plan.width * plan.channels * size_of(dtype));
+    const int64_t fit = memory_budget(options) / (conversion.height * conversion.width *
+                                                  conversion.channels * size_of(dtype));
     const int64_t kept = worth_keeping ? std::min(source.count, fit) : 0;
-    cache_ = Array::empty({kept, plan.height, plan.width, plan.channels}, dtype);
+    cache_ = Array::empty({kept, conversion.height, conversion.width, conversion.channels}, dtype);
     states_ = std::vector<std::atomic<State>>(source.files ? source.count : kept);
   }
 
@@ -96,7 +96,7 @@ class ImageDataset::Images {
   int64_t kept() const { return cache_.size(0); }
 
   const ImageSource source;
-  const ImagePlan plan;
+  const ImageConversion conversion;
 
  private:
   enum class State : uint8_t { unread, being_kept, kept, damaged };
@@ -116,9 +116,9 @@ class ImageDataset::Images {
 
   Array convert(int64_t index) const {
     // With twice the pixels to start from, a JPEG's own scaling costs no quality.
-    const Array stored = source.read(index, 2 * std::max(plan.height, plan.width));
-    const Array pixels =
-        io::with_channels(io::resize_to_cover(stored, plan.height, plan.width), plan.channels);
+    const Array stored = source.read(index, 2 * std::max(conversion.height, conversion.width));
+    const Array pixels = io::with_channels(
+        io::resize_to_cover(stored, conversion.height, conversion.width), conversion.channels);
     return source.floats ? io::to_float_pixels(pixels) : io::to_byte_pixels(pixels);
   }
 
@@ -130,9 +130,9 @@ class ImageDataset::Images {
 ImageDataset::ImageDataset(const std::string& path, const ImageDatasetOptions& options)
     : images_(std::make_shared<const Images>(path, options)), flip_(options.flip) {}
 
-int64_t ImageDataset::channels() const { return images_->plan.channels; }
-int64_t ImageDataset::height() const { return images_->plan.height; }
-int64_t ImageDataset::width() const { return images_->plan.width; }
+int64_t ImageDataset::channels() const { return images_->conversion.channels; }
+int64_t ImageDataset::height() const { return images_->conversion.height; }
+int64_t ImageDataset::width() const { return images_->conversion.width; }
 int64_t ImageDataset::size() const { return images_->source.count; }
 int64_t ImageDataset::label(int64_t index) const { return images_->label(index); }
 int64_t ImageDataset::skipped() const { return images_->skipped(); }
@@ -177,7 +177,8 @@ std::optional<uint64_t> ImageDataset::content_hash(int64_t index) const {
 std::vector<std::string> ImageDataset::describe() const {
   std::vector<std::string> lines = images_->source.description;
   if (!classes().empty()) lines.push_back(describe_classes(classes()));
-  lines.insert(lines.end(), images_->plan.description.begin(), images_->plan.description.end());
+  lines.insert(lines.end(), images_->conversion.description.begin(),
+               images_->conversion.description.end());
   if (const Shape padded = item_shape(); padded != Shape{channels(), height(), width()}) {
     lines.push_back(text("padding {}x{} to {}x{}", width(), height(), padded[2], padded[1]));
   }

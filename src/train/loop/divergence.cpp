@@ -9,7 +9,7 @@
 #include "nn/module/borrowed_random.h"
 #include "nn/module/module_tree.h"
 #include "tapegrad/autograd/tape.h"
-#include "train/loop/stepper.h"
+#include "train/loop/phases.h"
 
 namespace tapegrad::train {
 namespace {
@@ -28,7 +28,7 @@ double trial_loss(Task& task, const Batch& batch, const Plan& plan) {
     }
   });
   const int64_t count = ceil_div(batch.images.size(0), plan.accumulate);
-  const double loss = task.loss(part_of(batch, 0, count), default_random()).total.item();
+  const double loss = measure_phases(task, batch.part(0, count), default_random())["loss"].item();
   for (const auto& [buffer, before] : buffers) buffer.copy_(before);
   return loss;
 }

@@ -6,6 +6,7 @@
 #include "nn/module/borrowed_random.h"
 #include "tapegrad/autograd/tape.h"
 #include "tapegrad/train/fit.h"
+#include "train/loop/phases.h"
 
 namespace tapegrad::train {
 
@@ -16,7 +17,8 @@ Evaluator::Evaluator(const TrainOptions& options, const ModelSettings& settings,
   task_ = factory({.options = {.task = options.task,
                                .data = options.data,
                                .label_pattern = options.label_pattern,
-                               .array = options.array},
+                               .array = options.array,
+                               .extra = options.extra},
                    .base = settings,
                    .held_out = true});
   task_->to(device);
@@ -33,10 +35,8 @@ Figures Evaluator::operator()(const StateDict& weights) {
   int64_t seen = 0;
   for (const Batch& batch : loader) {
     default_random().seek(0, seen);
-    Loss loss = task_->loss(batch, default_random());
-    loss.figures["loss"] = loss.total;
     const int64_t count = batch.images.size(0);
-    for (const auto& [name, value] : loss.figures) {
+    for (const auto& [name, value] : measure_phases(*task_, batch, default_random())) {
       means[name] += value.item() * static_cast<double>(count);
     }
     seen += count;

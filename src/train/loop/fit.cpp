@@ -60,7 +60,7 @@ class Run {
         device_(choose_device(options_.device)),
         folder_(options_.out, processes_.is_first()) {
     require(options_.precision == float32 || device_ == cuda,
-            "train: --precision {} needs a GPU; the CPU trains in fp32",
+            "train: `precision` {} needs a GPU; the CPU trains in fp32",
             options_.precision == float16 ? "fp16" : "bf16");
     if (processes_.is_first()) folder_.claim(options_);
     options_.resume&& folder_.has_checkpoint() ? resume(factory) : start(factory);
@@ -77,7 +77,7 @@ class Run {
 
   Status train() {
     if (status().finished()) {
-      say(text("{} has finished its {} steps; more --steps extend it", folder_.name(),
+      say(text("{} has finished its {} steps; more `steps` extend it", folder_.name(),
                position_.step));
       return status();
     }
@@ -96,12 +96,12 @@ class Run {
         optim::linear_lr(plan_.steps, {.warmup = task_->recipe().warmup_steps, .hold = 0.5});
     lap_ = Clock::now();
     for (bool is_asked_to_stop = false; !status().finished();) {
-      const double lr = plan_.lr * rate(position_.step);
+      const double share = rate(position_.step);
       const Batch batch = loader.next();
-      const std::optional<Figures> figures = stepper_->step(batch, lr);
+      const std::optional<Figures> figures = stepper_->step(batch, share);
       if (figures) divergence_.note(batch, figures->at("loss"));
       tally(figures);
-      if (is_due(options_.log_every) || validates()) log(lr);
+      if (is_due(options_.log_every) || validates()) log(plan_.lr * share);
       warnings_.pass();
       is_asked_to_stop |= processes_.any(callbacks_.on_step && !callbacks_.on_step(status()));
       // A run that may be diverging keeps the checkpoint from before, so even a stop has to wait.
@@ -134,7 +134,7 @@ class Run {
     try {
       if (!options_.init.empty()) task_->start_from(init);
     } catch (const Error& error) {
-      fail("the weights of {} (--init) do not fit the model: {}", init.source, error.what());
+      fail("the weights of {} (`init`) do not fit the model: {}", init.source, error.what());
     }
     task_->to(device_);
     stepper_.emplace(*task_, plan_, options_.precision, processes_);
@@ -212,7 +212,7 @@ class Run {
   }
 
   [[noreturn]] void give_up(const std::string& reason) const {
-    fail("training stopped at step {}: {}. {}; a lower --lr may help", position_.step, reason,
+    fail("training stopped at step {}: {}. {}; a lower `lr` may help", position_.step, reason,
          saved_step_ > 0 ? text("{} keeps its checkpoint of step {}", folder_.name(), saved_step_)
                          : "Nothing was saved");
   }
@@ -279,7 +279,7 @@ Status fit(const TrainOptions& options, const Callbacks& callbacks, const TaskFa
   const Processes processes;
   Status status;
   processes.together([&] {
-    check_options(options);
+    check_options(run_options, options);
     const BorrowedRandom random;
     const BorrowedThreads threads(options.threads);
     status = Run(options, callbacks, factory, processes).train();

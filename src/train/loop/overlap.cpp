@@ -33,7 +33,7 @@ void check_held_out(const Dataset& training, const Dataset& validation,
   const size_t count = unseen.size();
   if (count == 0) {
     require(!io::is_subfolder(options.validate, options.data),
-            "train: {} (--validate) lies inside {} (--data), and so would be trained on", held_out,
+            "train: {} (`validate`) lies inside {} (`data`), and so would be trained on", held_out,
             trained);
     return;
   }
@@ -53,7 +53,7 @@ void check_held_out(const Dataset& training, const Dataset& validation,
   const size_t seen = count - unseen.size();
   if (seen == 0) return;
   const std::string finding = text(
-      "{} of the {} items of {} (--validate) would be trained on, as {} (--data) has them too{}",
+      "{} of the {} items of {} (`validate`) would be trained on, as {} (`data`) has them too{}",
       seen, count, held_out, trained, pairs);
   // Large public sets have a few twins by chance, which move no loss.
   require(seen * 1000 <= count, "train: {}", finding);

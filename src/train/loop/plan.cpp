@@ -1,21 +1,12 @@
 #include "train/loop/plan.h"
 
-#include <cmath>
 #include <utility>
 
 #include "core/check.h"
 #include "io/file.h"
-#include "tapegrad/io/json.h"
 
 namespace tapegrad::train {
 namespace {
-
-using io::Json;
-
-void check_at_least(const char* name, std::optional<int64_t> value, int64_t least) {
-  require(value.value_or(least) >= least, "train: {} must be at least {}, but is {}", name, least,
-          value.value_or(least));
-}
 
 std::string shown(const Json& value) {
   constexpr size_t limit = 200;
@@ -39,10 +30,11 @@ void list_differences(const std::string& name, const Json& was, const Json& is, 
 
 /// What cannot change within a run.
 Json identity(const Plan& plan, const ModelSettings& settings) {
-  Json all = Json::object({{"the batch size (--batch-size)", plan.batch_size},
-                           {"the seed (--seed)", plan.seed},
-                           {"--flip", plan.flip},
-                           {"the data set (--data)", plan.data}});
+  Json all = Json::object({{text("the batch size (`batch_size`)"), plan.batch_size},
+                           {text("the seed (`seed`)"), plan.seed},
+                           {spelled("flip"), plan.flip},
+                           {text("the data set (`data`)"), plan.data}});
+  for (const auto& [name, value] : plan.extra) all.set(spelled(name), value);
   for (const auto& [name, value] : settings) {
     // The data's fingerprint holds the labels themselves.
     if (name != "task" && name != "labels") all.set("the " + name, Json::parse(value, name));
@@ -52,22 +44,25 @@ Json identity(const Plan& plan, const ModelSettings& settings) {
 
 }  // namespace
 
-void check_options(const TrainOptions& options) {
-  require(!options.data.empty(), "train: data must name the training data, but is empty");
-  require(!options.out.empty(), "train: out must name the run's folder, but is empty");
-  check_at_least("steps", options.steps, 1);
-  check_at_least("batch_size", options.batch_size, 1);
-  check_at_least("accumulate", options.accumulate, 1);
-  check_at_least("threads", options.threads, 0);
-  check_at_least("log_every", options.log_every, 0);
-  check_at_least("save_every", options.save_every, 0);
-  check_at_least("sample_every", options.sample_every, 0);
-  check_at_least("validate_every", options.validate_every, 0);
-  const double lr = options.lr.value_or(0);
-  require(std::isfinite(lr) && lr >= 0, "train: lr must be finite and not negative, but is {}", lr);
-  require(options.precision == float32 || is_half(options.precision),
-          "train: the precision must be float32, bfloat16 or float16, but is {}",
-          options.precision);
+std::map<std::string, Json> given_options(const OptionList& list, TrainOptions options) {
+  TrainOptions defaults;
+  std::map<std::string, Json> given;
+  for (const Option& option : list(options)) given[option.name] = option.get();
+  for (const Option& option : list(defaults)) {
+    if (given[option.name] == option.get()) given.erase(option.name);
+  }
+  return given;
+}
+
+void check_options(const OptionList& list, TrainOptions options) {
+  std::map<std::string, Json> given = given_options(list, options);
+  for (const Option& option : list(options)) {
+    const auto value = given.extract(option.name);
+    require(value || !option.required, "train: {} is required", spelled(option.name));
+    if (!value) continue;
+    option.set(value.mapped().is_string() ? value.mapped().as<std::string>()
+                                          : value.mapped().dump());
+  }
 }
 
 TrainOptions continued(TrainOptions options, const Plan& plan) {
@@ -80,7 +75,10 @@ TrainOptions continued(TrainOptions options, const Plan& plan) {
   options.conditional |= plan.conditional;
   options.flip |= plan.flip;
   options.init.clear();
-  check_options(options);
+  for (const auto& [name, value] : plan.extra) {
+    if (options.extra[name].is_null()) options.extra[name] = value;
+  }
+  check_options(run_options, options);
   return options;
 }
 
@@ -94,9 +92,11 @@ Plan make_plan(const TrainOptions& options, const Task& task) {
                .conditional = options.conditional,
                .flip = options.flip,
                .label_pattern = options.label_pattern,
-               .data = task.data()->fingerprint()};
+               .data = task.data()->fingerprint(),
+               .extra = options.extra};
+  std::erase_if(plan.extra, [](const auto& entry) { return entry.second.is_null(); });
   require(plan.accumulate <= plan.batch_size,
-          "train: a batch of {} cannot be taken in {} parts (--accumulate)", plan.batch_size,
+          "train: a batch of {} cannot be taken in {} parts (`accumulate`)", plan.batch_size,
           plan.accumulate);
   return plan;
 }
@@ -110,15 +110,17 @@ void check_same_run(const std::string& run, const Checkpoint& saved, const Plan&
   list_differences("", identity(was, saved.settings), identity(plan, settings), list);
   require(list.empty(),
           "cannot resume {}, because{}\nTo go on from its weights anyway, start a new run with "
-          "--init {}",
+          "`init` {}",
           run, list, run);
 }
 
 void check_same_everywhere(const Processes& processes, const std::string& run, int64_t step,
                            Device device, const Plan& plan, const ModelSettings& settings) {
   Json own = identity(plan, settings);
-  own.set("the run (--out)", run).set("the step of the checkpoint", step);
-  own.set("the device", to_string(device)).set("--steps", plan.steps).set("--lr", plan.lr);
+  own.set(text("the run (`out`)"), run).set("the step of the checkpoint", step);
+  own.set("the device", to_string(device))
+      .set(spelled("steps"), plan.steps)
+      .set(spelled("lr"), plan.lr);
   const std::vector<std::string> all = processes.gather(own.dump());
   const Json first = Json::parse(all.front(), "the plan");
   for (size_t rank = 1; rank < all.size(); ++rank) {

@@ -10,7 +10,11 @@
 
 namespace tapegrad::train {
 
-void check_options(const TrainOptions& options);
+/// The values of those in `list` that differ from their default.
+std::map<std::string, Json> given_options(const OptionList& list, TrainOptions options);
+
+/// Fails unless each of `list` has a value that it would take as text.
+void check_options(const OptionList& list, TrainOptions options);
 
 /// Fills in what `options` leave open as the run had it.
 TrainOptions continued(TrainOptions options, const Plan& plan);

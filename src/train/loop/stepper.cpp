@@ -19,15 +19,27 @@ using Role = nn::ModuleTree::Role;
 /// How the optimiser's state dict names an average. A checkpoint has those in a group of their own.
 constexpr const char* ema_prefix = "ema.";
 
-optim::AdamW make_optimizer(Task& task, Dtype precision) {
-  const Recipe recipe = task.recipe();
+std::unique_ptr<optim::Optimizer> make_optimizer(const Phase& phase, const Recipe& recipe,
+                                                 double lr, Dtype precision) {
+  std::vector<Tensor> parameters;
+  for (const nn::Module* component : phase.components) {
+    std::ranges::copy(component->parameters(), std::back_inserter(parameters));
+  }
   optim::StepOptions step = {
       .max_grad_norm = recipe.max_grad_norm,
       .ema = optim::EmaOptions{.decay = 0.9999, .warmup = optim::EmaWarmup::power}};
   if (precision == float16) step.loss_scaling.emplace();
-  return optim::AdamW(task.model().parameters(),
-                      {.betas = recipe.betas, .weight_decay = recipe.weight_decay}, step);
+  if (const auto& own = phase.optimizer ? phase.optimizer : recipe.optimizer) {
+    return own(parameters, lr, step);
+  }
+  return std::make_unique<optim::AdamW>(
+      parameters,
+      optim::AdamWOptions{.lr = lr, .betas = recipe.betas, .weight_decay = recipe.weight_decay},
+      step);
 }
+
+/// What the keys of a phase's optimiser start with in a checkpoint.
+std::string key_prefix(const Phase& phase) { return phase.name.empty() ? "" : phase.name + "."; }
 
 StateDict buffers_of(const nn::Module& model, Role role) {
   StateDict buffers;
@@ -38,26 +50,35 @@ StateDict buffers_of(const nn::Module& model, Role role) {
 
 }  // namespace
 
-Batch part_of(const Batch& batch, int64_t first, int64_t count) {
-  const Tensor items = batch.images.narrow(0, first, count);
-  return {.images = items,
-          .clips = items,
-          .labels = batch.labels.defined() ? batch.labels.narrow(0, first, count) : Tensor(),
-          .indices = {batch.indices.begin() + first, batch.indices.begin() + first + count},
-          .step = batch.step};
-}
-
 Stepper::Stepper(Task& task, const Plan& plan, Dtype precision, const Processes& processes)
     : task_(task),
       plan_(plan),
       processes_(processes),
       samples_(*processes.part(plan.batch_size).count),
-      optimizer_(make_optimizer(task, precision)),
-      graph_(std::bind_front(&Stepper::update_tensors, this)) {}
+      graph_(std::bind_front(&Stepper::update_tensors, this)) {
+  for (const Phase& phase : phases_of(task)) {
+    Learner learner = {phase, make_optimizer(phase, task.recipe(), plan.lr, precision)};
+    for (size_t group = 0; group < learner.optimizer->group_count(); ++group) {
+      learner.rates.push_back(learner.optimizer->lr(group));
+    }
+    learners_.push_back(std::move(learner));
+  }
+}
 
-StateDict Stepper::update(const Batch& batch) {
+void Stepper::learn(size_t phase, const Batch& batch, StateDict& figures) {
+  const Learner& learner = learners_[phase];
+  optim::Optimizer& optimizer = *learner.optimizer;
+  // Without any, a backward reaches every parameter.
+  std::vector<Tensor> trained;
+  if (!learner.phase.name.empty()) {
+    std::ranges::copy_if(optimizer.parameters(), std::back_inserter(trained),
+                         &Tensor::requires_grad);
+    require(!trained.empty(), "train: all that the phase \"{}\" trains is frozen",
+            learner.phase.name);
+  }
+  // Each phase has noise of its own.
   Random& random = default_random();
-  StateDict figures;
+  if (phase > 0) random = Random(plan_.seed ^ (phase << 48U));
   const BatchPart own = part();
   const int64_t parts = std::min(plan_.accumulate, *own.count);
   for (int64_t part = 0; part < parts; ++part) {
@@ -66,32 +87,33 @@ StateDict Stepper::update(const Batch& batch) {
     const double weight = static_cast<double>(count) / static_cast<double>(*own.count);
     random.seek(batch.step + 1, own.first + first);
     Tape tape;
-    Loss loss = task_.loss(part_of(batch, first, count), random);
-    require(loss.total.defined(), "train: the task returned no loss");
+    const Tensor loss =
+        phase_loss(learner.phase, batch.part(first, count), random, weight, figures);
     // A loss that is not finite makes this gradient NaN, so that the optimiser skips the step.
-    tape.backward(optimizer_.scale_loss(loss.total),
-                  {.gradient = loss.total.detach() * 0.0 + weight});
-    loss.figures["loss"] = loss.total;
-    for (const auto& [name, value] : loss.figures) {
-      const Tensor weighted = value.detach().to(float32) * weight;
-      figures[name] = part == 0 ? weighted : figures[name] + weighted;
-    }
+    tape.backward(optimizer.scale_loss(loss),
+                  {.gradient = loss.detach() * 0.0 + weight, .inputs = trained});
   }
   const NoGrad no_grad;
   processes_.average_gradients(task_.model(), samples_);
-  optimizer_.step();
-  optimizer_.zero_grad();
-  random = Random(~plan_.seed);
+  optimizer.step();
+  optimizer.zero_grad();
+  figures[figure_name(learner.phase, "grad_norm")] = optimizer.grad_norm();
+}
+
+StateDict Stepper::update(const Batch& batch) {
+  StateDict figures;
+  for (size_t phase = 0; phase < learners_.size(); ++phase) learn(phase, batch, figures);
+  const NoGrad no_grad;
+  Random& random = default_random() = Random(~plan_.seed);
   random.seek(batch.step + 1);
   task_.after_step(random);
-  figures["grad_norm"] = optimizer_.grad_norm();
   return figures;
 }
 
 std::vector<Tensor> Stepper::update_tensors(const std::vector<Tensor>& inputs) {
-  Batch batch = batch_;
-  batch.images = batch.clips = inputs[0];
-  batch.labels = inputs[1];
+  NamedTensors tensors;
+  for (size_t i = 0; const auto& entry : batch_) tensors[entry.first] = inputs[i++];
+  const Batch batch(tensors, batch_.indices, batch_.step);
   figure_names_.clear();
   std::vector<Tensor> values;
   for (const auto& [name, value] : update(batch)) {
@@ -101,8 +123,10 @@ std::vector<Tensor> Stepper::update_tensors(const std::vector<Tensor>& inputs) {
   return {cat(values)};
 }
 
-std::optional<Figures> Stepper::step(const Batch& batch, double lr) {
-  optimizer_.set_lr(lr);
+std::optional<Figures> Stepper::step(const Batch& batch, double rate_share) {
+  for (const auto& [phase, optimizer, rates] : learners_) {
+    for (size_t i = 0; i < rates.size(); ++i) optimizer->set_lr(i, rates[i] * rate_share);
+  }
   // Set out here, so that a replay draws for this step. Step 0 drew the initial weights.
   default_random() = Random(plan_.seed);
   default_random().seek(batch.step + 1);
@@ -110,7 +134,8 @@ std::optional<Figures> Stepper::step(const Batch& batch, double lr) {
   // Running statistics take in a bad batch before its loss shows it to be one.
   StateDict before = buffers_of(task_.model(), Role::buffer);
   for (auto& [name, buffer] : before) buffer = buffer.clone();
-  const std::vector inputs = {batch.images, batch.labels};
+  std::vector<Tensor> inputs;
+  for (const auto& [name, tensor] : batch) inputs.push_back(tensor);
   // Exchanges between processes need the host, so a graph cannot hold them.
   const bool is_graph = task_.recipe().graph && processes_.size() == 1;
   const Tensor on_device = (is_graph ? graph_(inputs) : update_tensors(inputs)).front();
@@ -118,18 +143,35 @@ std::optional<Figures> Stepper::step(const Batch& batch, double lr) {
   const std::vector<double> values = processes_.mean(on_device, samples_).to_vector<double>();
   Figures figures;
   for (size_t i = 0; i < values.size(); ++i) figures[figure_names_[i]] = values[i];
-  if (std::isfinite(figures["grad_norm"])) return figures;
+  const auto has_stepped = [&](const Learner& learner) {
+    return std::isfinite(figures[figure_name(learner.phase, "grad_norm")]);
+  };
+  if (std::ranges::all_of(learners_, has_stepped)) return figures;
   task_.model().load_state_dict(before, {.strict = false});
   return {};
+}
+
+StateDict Stepper::averaged() const {
+  const StateDict live = task_.model().state_dict();
+  StateDict weights = live;
+  for (const Learner& learner : learners_) {
+    for (const auto& [name, value] : learner.optimizer->averaged(task_.model())) {
+      if (value.array().storage() != live.at(name).array().storage()) weights[name] = value;
+    }
+  }
+  return weights;
 }
 
 void Stepper::save_to(Checkpoint& checkpoint) const {
   checkpoint.model = task_.model().state_dict();
   checkpoint.buffers = buffers_of(task_.model(), Role::unsaved_buffer);
   checkpoint.ema = averaged();
-  checkpoint.optimizer = optimizer_.state_dict();
-  std::erase_if(checkpoint.optimizer,
-                [](const auto& entry) { return entry.first.starts_with(ema_prefix); });
+  for (const Learner& learner : learners_) {
+    for (const auto& [key, value] : learner.optimizer->state_dict()) {
+      if (!key.starts_with(ema_prefix))
+        checkpoint.optimizer[key_prefix(learner.phase) + key] = value;
+    }
+  }
 }
 
 void Stepper::load_from(const Checkpoint& checkpoint) {
@@ -137,11 +179,17 @@ void Stepper::load_from(const Checkpoint& checkpoint) {
   for (const auto& [name, buffer] : buffers_of(task_.model(), Role::unsaved_buffer)) {
     if (checkpoint.buffers.contains(name)) buffer.copy_(checkpoint.buffers.at(name));
   }
-  StateDict state = checkpoint.optimizer;
-  for (const auto& [name, parameter] : task_.model().named_parameters()) {
-    if (checkpoint.ema.contains(name)) state[ema_prefix + name] = checkpoint.ema.at(name);
+  for (const Learner& learner : learners_) {
+    const std::string prefix = key_prefix(learner.phase);
+    StateDict state;
+    for (const auto& [key, value] : checkpoint.optimizer) {
+      if (key.starts_with(prefix)) state[key.substr(prefix.size())] = value;
+    }
+    for (const auto& [name, average] : checkpoint.ema) {
+      if (state.contains("steps." + name)) state[ema_prefix + name] = average;
+    }
+    learner.optimizer->load_state_dict(state);
   }
-  optimizer_.load_state_dict(state);
 }
 
 }  // namespace tapegrad::train

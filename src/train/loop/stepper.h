@@ -5,17 +5,13 @@
 #include <vector>
 
 #include "tapegrad/autograd/graph.h"
-#include "tapegrad/optim/optimizer.h"
 #include "tapegrad/train/processes.h"
-#include "tapegrad/train/task.h"
+#include "train/loop/phases.h"
 #include "train/run/checkpoint.h"
 
 namespace tapegrad::train {
 
-/// Samples [first, first + count) of a batch.
-Batch part_of(const Batch& batch, int64_t first, int64_t count);
-
-/// Takes training steps, and owns the optimiser with its average of the weights.
+/// Takes training steps, and owns the optimisers with their average of the weights.
 class Stepper {
  public:
   /// The task is on its device already.
@@ -29,20 +25,28 @@ class Stepper {
     return samples_ > 0 ? processes_.part(plan_.batch_size) : BatchPart{0, 1};
   }
 
-  /// Returns the whole batch's "loss", its "grad_norm" and the task's figures, or nothing if the
-  /// loss or a gradient was not finite and the state dict was left as it was.
-  std::optional<Figures> step(const Batch& batch, double lr);
+  /// Steps at a share of the highest rate. Returns the whole batch's "loss", "grad_norm" and other
+  /// figures, or nothing if a loss or a gradient was not finite, and so that phase changed nothing.
+  std::optional<Figures> step(const Batch& batch, double rate_share);
 
-  StateDict averaged() const { return optimizer_.averaged(task_.model()); }
+  StateDict averaged() const;
 
   /// The model, the average and the optimiser.
   void save_to(Checkpoint& checkpoint) const;
   void load_from(const Checkpoint& checkpoint);
 
  private:
+  struct Learner {
+    Phase phase;
+    std::unique_ptr<optim::Optimizer> optimizer;
+    /// Each group's highest.
+    std::vector<double> rates = {};
+  };
+
+  void learn(size_t phase, const Batch& batch, StateDict& figures);
   /// All of a step's work on the device. In a single process it reads nothing back.
   StateDict update(const Batch& batch);
-  /// The same as a graph can run it: from items and labels to one tensor of the figures.
+  /// The same as a graph can run it: from the batch's tensors to one tensor of the figures.
   std::vector<Tensor> update_tensors(const std::vector<Tensor>& inputs);
 
   Task& task_;
@@ -50,7 +54,7 @@ class Stepper {
   Processes processes_;
   /// This process's share of a batch.
   int64_t samples_;
-  optim::AdamW optimizer_;
+  std::vector<Learner> learners_;
   Batch batch_;
   std::vector<std::string> figure_names_;
   Graph graph_;

@@ -3,12 +3,9 @@
 #include "core/check.h"
 #include "io/file.h"
 #include "nn/saved/model_files.h"
-#include "tapegrad/io/json.h"
 
 namespace tapegrad::train {
 namespace {
-
-using io::Json;
 
 /// Calls `visit(key, field)` for each plain field of the data set "training".
 template <class C, class Visit>
@@ -31,22 +28,16 @@ void for_each_field(C& checkpoint, const Visit& visit) {
   visit("validation_loss", position.validation_loss);
 }
 
-/// One tensor at a time, since each may need a row-major copy.
-void write_group(io::Hdf5Writer& file, const std::string& group, const StateDict& tensors) {
-  file.write_all(group, {});
-  for (const auto& entry : tensors) file.write_all(group, to_arrays({entry}));
-}
-
 }  // namespace
 
 Checkpoint Checkpoint::load(const std::string& path) {
   const io::Hdf5Reader file = open_checkpoint(path);
-  Checkpoint checkpoint = {.settings = read_settings(file),
+  Checkpoint checkpoint = {.settings = read_settings(path, file),
                            .position = {.step = file.integer_attribute("/", "step")},
-                           .model = to_tensors(file.read_all("model")),
-                           .ema = to_tensors(file.read_all("ema")),
+                           .model = read_set(file, "model"),
+                           .ema = read_set(file, "ema"),
                            .optimizer = to_tensors(file.read_all("optimizer")),
-                           .buffers = to_tensors(file.read_all("buffers"))};
+                           .buffers = read_set(file, "buffers")};
   require(checkpoint.position.step >= 0, "{}: it is damaged: its step is {}", io::escaped(path),
           checkpoint.position.step);
   const Json training = Json::parse(read_text(file, "training"), path);
@@ -55,25 +46,31 @@ Checkpoint Checkpoint::load(const std::string& path) {
   for (const auto& [name, sum] : training["sums"].members()) {
     checkpoint.position.sums[name] = sum.as<double>();
   }
+  for (const auto& [name, value] : training.get("extra", Json::object()).members()) {
+    checkpoint.plan.extra[name] = value;
+  }
   return checkpoint;
 }
 
 void Checkpoint::save(const std::string& path) const {
   Json training = Json::object();
   for_each_field(*this, [&](const char* key, const auto& field) { training.set(key, field); });
-  Json sums = Json::object();
-  for (const auto& [name, sum] : position.sums) sums.set(name, sum);
-  training.set("sums", sums);
+  const auto object = [](const auto& members) {
+    Json json = Json::object();
+    for (const auto& [name, value] : members) json.set(name, value);
+    return json;
+  };
+  training.set("sums", object(position.sums)).set("extra", object(plan.extra));
 
   io::Hdf5Writer file(path);
   file.set_integer_attribute("/", "format_version", format_version);
   file.set_integer_attribute("/", "step", position.step);
   for (const auto& [name, value] : settings) file.write_strings("settings/" + name, {value});
   file.write_strings("training", {training.dump()});
-  write_group(file, "model", model);
-  write_group(file, "ema", ema);
-  write_group(file, "optimizer", optimizer);
-  write_group(file, "buffers", buffers);
+  write_set(file, "model", model);
+  write_set(file, "ema", ema);
+  for (const auto& entry : optimizer) file.write_all("optimizer", to_arrays({entry}));
+  write_set(file, "buffers", buffers);
   file.commit();
 }
 

@@ -5,8 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "tapegrad/nn/module.h"
-#include "tapegrad/nn/saved_model.h"
+#include "tapegrad/nn/model.h"
 
 namespace tapegrad::train {
 
@@ -24,6 +23,7 @@ struct Plan {
   std::string label_pattern = {};
   /// The data set's fingerprint.
   std::string data = {};
+  std::map<std::string, Json> extra = {};
 };
 
 /// How far it has got. Batches and noise follow from the seed and the step, so they need no state.
@@ -46,6 +46,7 @@ struct Checkpoint {
   Position position = {};
   StateDict model = {};
   StateDict ema = {};
+  /// With several phases, a key starts with "PHASE.".
   StateDict optimizer = {};
   /// Those that the model's state dict leaves out.
   StateDict buffers = {};

@@ -85,8 +85,8 @@ void RunFolder::claim(const TrainOptions& options) const {
   const std::string log = io::exists(metrics_path()) ? io::InputFile(metrics_path()).head(8) : "";
   const bool is_used = has_checkpoint() || log == R"({"step":)";
   require(!is_used || options.resume || options.overwrite,
-          "{} holds a run already: continue it with --resume, replace it with --overwrite, or "
-          "choose another --out",
+          "{} holds a run already: continue it with `resume`, replace it with `overwrite`, or "
+          "choose another `out`",
           name_);
   const bool is_own = is_used || (is_run(path_) && log.empty());
   Outputs outputs(is_own || options.overwrite);
@@ -104,13 +104,13 @@ void RunFolder::claim(const TrainOptions& options) const {
   }
   if (is_own) return;
   require(!io::exists(path_ + "/model_index.json"),
-          "{} holds a diffusers pipeline, which a run would hide; choose another --out", name_);
+          "{} holds a diffusers pipeline, which a run would hide; choose another `out`", name_);
   const auto is_media = [](std::string_view name) {
     return has_media_extension(name, Media::images) || has_media_extension(name, Media::audio);
   };
   require(options.overwrite || find_files(path_, is_media, 0).empty(),
           "{} holds pictures or clips, which a run would hide from every search for data; choose "
-          "another --out, or insist with --overwrite",
+          "another `out`, or insist with `overwrite`",
           name_);
 }
 

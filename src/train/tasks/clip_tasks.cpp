@@ -9,11 +9,20 @@
 
 namespace tapegrad::train {
 
+std::vector<Option> clip_options(TrainOptions& options, std::vector<Option> others) {
+  others.push_back(number_option("sample_rate", options.sample_rate,
+                                 "Convert clips to this rate (default: the data's)", 1));
+  others.push_back(number_option("seconds", options.seconds,
+                                 "The length of a clip (default: as suits the data)", 0.001, 300));
+  return others;
+}
+
+std::vector<Option> wave_options(TrainOptions& options) {
+  return clip_options(options, {number_option("channels", options.channels,
+                                              "The model takes one channel at a time", 1, 1)});
+}
+
 int64_t samples_of(const TrainOptions& options, int64_t rate) {
-  constexpr double longest = 300;
-  require(options.seconds >= 0 && options.seconds <= longest,
-          "train {}: --seconds must be from 0 to {}, but is {}", options.task, longest,
-          options.seconds);
   if (options.seconds == 0) return 0;
   return std::max<int64_t>(std::llround(options.seconds * static_cast<double>(rate)), 1);
 }
@@ -38,19 +47,6 @@ Tensor examples(const Dataset& data) {
     data.read(i * data.size() / shape[0], random, items[i].span<float>());
   }
   return items;
-}
-
-AudioFolder wave_folder(const TaskSetup& setup) {
-  const TrainOptions& options = setup.options;
-  const auto refuse = [&](bool given, const char* flag, const char* reason) {
-    require(!given, "train {}: {} does not apply, as {}", options.task, flag, reason);
-  };
-  refuse(options.conditional, "--conditional", "the model takes no classes");
-  refuse(options.flip, "--flip", "it is for images");
-  refuse(options.width != 0 || options.height != 0, "--size",
-         "--model and --seconds set the sizes");
-  refuse(options.channels > 1, "--channels", "the model takes one channel at a time");
-  return AudioFolder(options.data, {}, split_of(setup));
 }
 
 }  // namespace tapegrad::train

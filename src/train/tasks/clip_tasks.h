@@ -8,7 +8,6 @@
 #include "io/audio/audio.h"
 #include "io/file.h"
 #include "tapegrad/data/audio_dataset.h"
-#include "tapegrad/io/json.h"
 #include "tapegrad/nn/audio/spectrogram.h"
 #include "tapegrad/train/task.h"
 
@@ -16,7 +15,12 @@
 
 namespace tapegrad::train {
 
-/// --seconds at this rate, or 0 if it is not given.
+/// `others`, and the options that convert clips.
+std::vector<Option> clip_options(TrainOptions& options, std::vector<Option> others);
+/// Those of a task that learns from mono waves without labels.
+std::vector<Option> wave_options(TrainOptions& options);
+
+/// The option `seconds` at this rate, or 0 if it is not given.
 int64_t samples_of(const TrainOptions& options, int64_t rate);
 
 /// A line for the user.
@@ -33,11 +37,13 @@ inline Split split_of(const TaskSetup& setup) {
   return setup.held_out ? Split::held_out : Split::training;
 }
 
-/// Opens the data of a task that learns from mono waves without labels.
-AudioFolder wave_folder(const TaskSetup& setup);
+template <class WaveTask>
+std::unique_ptr<Task> make_wave_task(const TaskSetup& setup) {
+  return std::make_unique<WaveTask>(setup, AudioFolder(setup.options.data, {}, split_of(setup)));
+}
 
-/// A vocoder's or codec's config: the base's or one that suits the data, then as --model says, and
-/// then as the flags say.
+/// A vocoder's or codec's config: the base's or one that suits the data, then as the model file
+/// says, and then as the options say.
 template <class Config>
 Config wave_config(const TaskSetup& setup, const AudioFolder& folder) {
   const TrainOptions& options = setup.options;

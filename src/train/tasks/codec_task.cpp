@@ -6,7 +6,6 @@
 #include "tapegrad/nn/audio/audio_codec.h"
 #include "tapegrad/nn/audio/losses.h"
 #include "train/tasks/clip_tasks.h"
-#include "train/tasks/tasks.h"
 
 namespace tapegrad::train {
 namespace {
@@ -107,11 +106,7 @@ class CodecTask : public Task {
   Device device_ = cpu;
 };
 
+const bool has_codec_task = register_task({"codec", wave_options, make_wave_task<CodecTask>});
+
 }  // namespace
-
-std::unique_ptr<Task> make_codec_task(const TaskSetup& setup) {
-  require(!setup.options.objective, "train codec: --objective is for diffusion models");
-  return std::make_unique<CodecTask>(setup, wave_folder(setup));
-}
-
 }  // namespace tapegrad::train

@@ -1,40 +1,21 @@
 #include <algorithm>
 
-#include "core/check.h"
 #include "tapegrad/autograd/media.h"
-#include "train/tasks/diffusion_task.h"
-#include "train/tasks/tasks.h"
+#include "tapegrad/nn/diffusion/pipeline.h"
+#include "train/tasks/network_choice.h"
 
 namespace tapegrad::train {
 namespace {
 
-DiffusionPlan plan_for(const TaskSetup& setup) {
-  const TrainOptions& options = setup.options;
-  require(options.sample_rate == 0 && options.seconds == 0,
-          "train image: --sample-rate and --seconds are for audio");
-  const Blueprint given = blueprint(setup);
-  ArrayOptions array = options.array;
-  array.labels = given.labels.column;
-  const auto images = std::make_shared<ImageDataset>(
-      options.data,
-      ImageDatasetOptions{.height = given.height,
-                          .width = given.width,
-                          .channels = given.channels,
-                          .flip = options.flip && !setup.held_out,
-                          .labels = given.labels,
-                          .held_out = setup.held_out && has_held_out_images(options.data),
-                          .array = array});
-  const nn::UNet2dConfig unet = given.unet(images->height(), images->width());
-  images->pad_to_multiple(unet.size_multiple());
-  return {.data = images,
-          .unet = unet,
-          .sample_shape = {images->channels(), images->height(), images->width()},
-          .guidance = 1.5};
-}
-
 class ImageTask : public DiffusionTask {
  public:
-  explicit ImageTask(const TaskSetup& setup) : DiffusionTask(setup, plan_for(setup)) {}
+  using DiffusionTask::DiffusionTask;
+
+  Recipe recipe() const override {
+    Recipe recipe = DiffusionTask::recipe();
+    recipe.graph = true;
+    return recipe;
+  }
 
   /// One grid, always from the same noise, with a column for each class.
   void write_samples(const SavedModel& averaged, const std::string& stem,
@@ -48,10 +29,34 @@ class ImageTask : public DiffusionTask {
   }
 };
 
-}  // namespace
-
-std::unique_ptr<Task> make_image_task(const TaskSetup& setup) {
-  return std::make_unique<ImageTask>(setup);
+std::vector<Option> image_options(TrainOptions& options) {
+  std::vector<Option> all = diffusion_options(options);
+  all.push_back(switch_option("flip", options.flip, "Mirror images at random"));
+  const std::vector<Option> of_arrays = array_options(options.array);
+  all.insert(all.end(), of_arrays.begin(), of_arrays.end() - 1);
+  return all;
 }
 
+std::unique_ptr<Task> make_image_task(const TaskSetup& setup) {
+  const TrainOptions& options = setup.options;
+  const NetworkChoice choice(setup);
+  ArrayOptions array = options.array;
+  array.labels = choice.labels.column;
+  const auto images = std::make_shared<ImageDataset>(
+      options.data,
+      ImageDatasetOptions{.height = choice.height,
+                          .width = choice.width,
+                          .channels = choice.channels,
+                          .flip = options.flip && !setup.held_out,
+                          .labels = choice.labels,
+                          .held_out = setup.held_out && has_held_out_images(options.data),
+                          .array = array});
+  DiffusionModel model = choice.model({}, images->item_shape(), images->classes(), 1.5);
+  images->pad_to_multiple(model.network().size_multiple());
+  return std::make_unique<ImageTask>(setup, std::move(model), images);
+}
+
+const bool has_image_task = register_task({"image", image_options, make_image_task});
+
+}  // namespace
 }  // namespace tapegrad::train

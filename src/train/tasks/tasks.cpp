@@ -1,17 +1,64 @@
-#include "train/tasks/tasks.h"
+#include <mutex>
 
 #include "core/check.h"
 #include "io/file.h"
+#include "train/loop/plan.h"
 
 namespace tapegrad::train {
+namespace {
+
+std::mutex table_mutex;
+
+std::map<std::string, TaskType>& task_table() {
+  static std::map<std::string, TaskType> table;
+  return table;
+}
+
+void check_task_options(const TaskType& task, const TrainOptions& options) {
+  std::map<std::string, Json> given = options.extra;
+  for (const TaskType& any : task_types()) given.merge(given_options(any.options, options));
+  const std::map<std::string, Json> own = given_options(task.options, options);
+  for (const auto& [name, value] : given) {
+    require(value.is_null() || own.contains(name), "train {}: {} does not apply to this task",
+            task.name, spelled(name));
+  }
+  check_options(task.options, options);
+}
+
+}  // namespace
+
+Loss Task::loss(const Batch& /*batch*/, Random& /*random*/) {
+  fail("train: a task must have a loss() or phases()");
+}
+
+std::vector<Phase> Task::phases() {
+  return {{.components = {&model()}, .loss = std::bind_front(&Task::loss, this)}};
+}
+
+bool register_task(TaskType type) {
+  const std::scoped_lock lock(table_mutex);
+  const std::string name = type.name;
+  require(type.make && type.options && task_table().emplace(name, std::move(type)).second,
+          "register_task: \"{}\" must be a new name, with a function that makes it", name);
+  return true;
+}
+
+std::vector<TaskType> task_types() {
+  const std::scoped_lock lock(table_mutex);
+  std::vector<TaskType> types;
+  for (const auto& [name, type] : task_table()) types.push_back(type);
+  return types;
+}
 
 std::unique_ptr<Task> make_task(const TaskSetup& setup) {
-  const std::string& task = setup.options.task;
-  if (task == "image") return make_image_task(setup);
-  if (task == "audio") return make_audio_task(setup);
-  if (task == "vocoder") return make_vocoder_task(setup);
-  if (task == "codec") return make_codec_task(setup);
-  fail("train: the task must be image, audio, vocoder or codec, but is \"{}\"", io::escaped(task));
+  std::string names;
+  for (const TaskType& type : task_types()) {
+    names += (names.empty() ? "" : ", ") + type.name;
+    if (type.name != setup.options.task) continue;
+    if (!setup.held_out) check_task_options(type, setup.options);
+    return type.make(setup);
+  }
+  fail("train: the task must be one of {}, but is \"{}\"", names, io::escaped(setup.options.task));
 }
 
 }  // namespace tapegrad::train

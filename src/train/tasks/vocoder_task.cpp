@@ -3,8 +3,7 @@
 #include "tapegrad/autograd/ops/shape.h"
 #include "tapegrad/nn/audio/vocoder.h"
 #include "train/tasks/clip_tasks.h"
-#include "train/tasks/diffusion_task.h"
-#include "train/tasks/tasks.h"
+#include "train/tasks/network_choice.h"
 
 namespace tapegrad::train {
 namespace {
@@ -17,7 +16,7 @@ NoiseScheduleOptions choose_schedule(const TaskSetup& setup) {
         read_scheduler_json(base.setting("scheduler"), base.source).schedule;
     if (!objective || *objective == known.objective) return known;
   }
-  return new_pipeline(objective.value_or(Objective::velocity), true).schedule;
+  return new_pipeline(objective.value_or(Objective::velocity)).schedule;
 }
 
 class VocoderTask : public Task {
@@ -71,10 +70,14 @@ class VocoderTask : public Task {
   Dtype precision_;
 };
 
-}  // namespace
-
-std::unique_ptr<Task> make_vocoder_task(const TaskSetup& setup) {
-  return std::make_unique<VocoderTask>(setup, wave_folder(setup));
+std::vector<Option> vocoder_options(TrainOptions& options) {
+  std::vector<Option> all = wave_options(options);
+  all.push_back(objective_option(options));
+  return all;
 }
 
+const bool has_vocoder_task =
+    register_task({"vocoder", vocoder_options, make_wave_task<VocoderTask>});
+
+}  // namespace
 }  // namespace tapegrad::train

@@ -7,28 +7,9 @@
 #include <vector>
 
 #include "tapegrad/core/held.h"
-#include "tapegrad/nn/diffusion/sampler.h"
-#include "tapegrad/nn/saved_model.h"
+#include "tapegrad/nn/diffusion/diffusion_model.h"
 
 namespace tapegrad {
-
-namespace nn {
-class UNet2d;
-}
-
-/// What sampling needs to know besides the network.
-struct PipelineConfig {
-  NoiseScheduleOptions schedule = {};
-  /// How to sample, where SampleOptions do not say.
-  SamplerOptions sampler = {};
-  double guidance = 1;
-  /// The size of a sample: the top left of the UNet's sample_size, or all of it if 0.
-  int64_t height = 0;
-  int64_t width = 0;
-  /// The names of a conditional UNet's classes, by default their numbers. If the UNet has one class
-  /// more, that one stands for "none" and allows guidance.
-  std::vector<std::string> classes = {};
-};
 
 /// What is left unset follows the pipeline's config.
 struct SampleOptions {
@@ -53,6 +34,8 @@ struct SampleOptions {
   int64_t batch_size = 0;
   /// Called after each step of each batch. If it returns false, `sample` throws Cancelled.
   Progress progress = {};
+  /// What the model's conditioners take, each with one row for all samples or one for each.
+  NamedTensors inputs = {};
 };
 
 /// A diffusion model with all that it takes to sample it. It never changes, so many threads may
@@ -62,34 +45,36 @@ class Pipeline {
   /// Reads a run, its checkpoint, either kind of export, or a diffusers pipeline folder.
   static Pipeline load(const std::string& path, Device device = cpu);
   explicit Pipeline(const SavedModel& saved, Device device = cpu);
-  /// Takes over a network that you have trained yourself. It must have a sample_size.
-  explicit Pipeline(nn::UNet2d unet, const PipelineConfig& config = {});
+  /// These take over what you have trained yourself. The network must have a sample_size.
+  explicit Pipeline(DiffusionModel model);
+  template <std::derived_from<nn::DenoisingNetwork> Network>
+  explicit Pipeline(Network network, const PipelineConfig& config = {})
+      : Pipeline(DiffusionModel(nn::model_of(std::move(network)), config)) {}
 
   /// (count, channels, height, width) on the CPU, in about [-1, 1], as the sampler left them.
   Tensor sample(const SampleOptions& options = {}) const;
+  /// Takes samples out of the model's space, if it has one.
+  Tensor decode(const Tensor& samples) const;
 
   /// The class that sample number `index` has when no label is given, or "" without classes.
   std::string label_of(int64_t index) const;
-  /// (channels, height, width).
-  Shape sample_shape() const;
 
-  const nn::UNet2d& unet() const { return *unet_; }
-  const PipelineConfig& config() const { return config_; }
+  /// (channels, height, width).
+  Shape sample_shape() const { return model_->sample_shape(); }
+  const DiffusionModel& model() const { return *model_; }
+  const PipelineConfig& config() const { return model_->config(); }
   /// Those of the file that it came from, the task's own among them.
   const ModelSettings& settings() const { return settings_; }
+
   /// For exporting, as in `pipeline.saved().save_diffusers("folder")`.
   SavedModel saved() const;
 
  private:
   Tensor sample_batch(const SampleOptions& options, int64_t offset, int64_t count,
                       const Progress& progress) const;
-  Denoiser denoiser(const SampleOptions& options, int64_t first, int64_t count) const;
 
-  Held<std::shared_ptr<const nn::UNet2d>> unet_;
-  PipelineConfig config_;
-  NoiseSchedule schedule_;
   ModelSettings settings_;
-  Device device_ = cpu;
+  Held<std::shared_ptr<const DiffusionModel>> model_;
 };
 
 }  // namespace tapegrad

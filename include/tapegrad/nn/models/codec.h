@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "tapegrad/nn/audio/quantizer.h"
+#include "tapegrad/nn/model.h"
 
 namespace tapegrad::nn {
 
@@ -43,7 +44,7 @@ struct CodecConfig {
 
 /// A convolutional codec after Kumar et al. 2023, without the discriminators. Waves are
 /// (N, 1, samples), where the samples are a multiple of the hop.
-class Codec : public Module {
+class Codec : public Component {
  public:
   explicit Codec(const CodecConfig& config = {});
 

@@ -7,6 +7,7 @@
 #include "tapegrad/nn/audio/spectrogram.h"
 #include "tapegrad/nn/containers.h"
 #include "tapegrad/nn/conv.h"
+#include "tapegrad/nn/diffusion/network.h"
 #include "tapegrad/nn/linear.h"
 
 namespace tapegrad::nn {
@@ -42,13 +43,17 @@ struct DiffWaveConfig {
 };
 
 /// A denoiser of waves, conditioned on their spectrograms (Kong et al. 2021).
-class DiffWave : public Module {
+class DiffWave : public DenoisingNetwork {
  public:
   explicit DiffWave(const DiffWaveConfig& config = {});
 
   /// The wave is (N, 1, frames * hop), and its dtype is that of all activations. The timesteps are
   /// (N), and the spectrogram (N, n_mels, frames).
   Tensor operator()(const Tensor& wave, const Tensor& timesteps, const Tensor& mel) const;
+  Tensor predict(const Tensor& noisy, const Tensor& timesteps,
+                 const NamedTensors& conditions) const override {
+    return (*this)(noisy, timesteps, conditions["mel"]);
+  }
 
   const DiffWaveConfig& config() const { return config_; }
 

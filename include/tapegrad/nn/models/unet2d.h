@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tapegrad/nn/module.h"
+#include "tapegrad/nn/diffusion/network.h"
 
 namespace tapegrad::nn {
 
@@ -66,7 +66,7 @@ struct UNet2dConfig {
 };
 
 /// diffusers' UNet2DModel, with the same parameter names and results.
-class UNet2d : public Module {
+class UNet2d : public DenoisingNetwork {
  public:
   explicit UNet2d(const UNet2dConfig& config = {});
 
@@ -81,6 +81,15 @@ class UNet2d : public Module {
   Tensor operator()(const Tensor& x, double timestep, const Tensor& labels = {}) const {
     return forward(x, timestep, labels);
   }
+
+  /// It takes the conditions "labels", "picture", which is joined to the channels of `noisy`, and
+  /// "embedding" (N, time_embedding_dim), which is added to that of the timestep.
+  Tensor predict(const Tensor& noisy, const Tensor& timesteps,
+                 const NamedTensors& conditions) const override;
+  int64_t size_multiple() const override { return config_.size_multiple(); }
+  int64_t width() const override { return config_.block_out_channels[0]; }
+  StateDict relabelled(StateDict weights, const std::vector<int64_t>& labels,
+                       int64_t none) const override;
 
   /// The resolved config.
   const UNet2dConfig& config() const { return config_; }

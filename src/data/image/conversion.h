@@ -9,7 +9,7 @@
 namespace tapegrad::train {
 
 /// What the images of a source are converted to.
-struct ImagePlan {
+struct ImageConversion {
   int64_t height = 0;
   int64_t width = 0;
   int64_t channels = 0;
@@ -18,6 +18,6 @@ struct ImagePlan {
   std::vector<std::string> description = {};
 };
 
-ImagePlan plan_images(const ImageSource& source, const ImageDatasetOptions& options);
+ImageConversion choose_conversion(const ImageSource& source, const ImageDatasetOptions& options);
 
 }  // namespace tapegrad::train

@@ -1,4 +1,4 @@
-#include "data/image/image_plan.h"
+#include "data/image/conversion.h"
 
 #include <algorithm>
 #include <array>
@@ -68,7 +68,7 @@ std::string describe_channels(const ImageSource& source, int64_t channels) {
 
 }  // namespace
 
-ImagePlan plan_images(const ImageSource& source, const ImageDatasetOptions& options) {
+ImageConversion choose_conversion(const ImageSource& source, const ImageDatasetOptions& options) {
   std::map<Size, int64_t> sizes;
   for (const io::ImageHeader& header : source.headers) ++sizes[{header.height, header.width}];
   const Size size = options.height > 0 ? Size(options.height, options.width)

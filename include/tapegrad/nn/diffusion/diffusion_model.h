@@ -1,0 +1,99 @@
+#pragma once
+
+#include "tapegrad/nn/diffusion/network.h"
+#include "tapegrad/nn/diffusion/sampler.h"
+
+namespace tapegrad {
+
+struct SampleOptions;
+
+namespace nn {
+
+/// Turns what is known about a sample, such as its class or its outline, into conditions.
+class Conditioner : public Component {
+ public:
+  using Component::Component;
+
+  /// `inputs` are a batch in training, and SampleOptions::inputs in sampling.
+  virtual NamedTensors encode(const NamedTensors& inputs) const = 0;
+
+  /// What stands for not knowing, in the shapes of `conditions`. If there is such a thing, one
+  /// sample in ten is trained with it, which allows guidance.
+  virtual NamedTensors blank(const NamedTensors& /*conditions*/) const { return {}; }
+
+  /// The inputs that follow from the other options, for `count` samples from number `first` on.
+  virtual NamedTensors inputs(const SampleOptions& /*options*/, int64_t /*first*/,
+                              int64_t /*count*/) const {
+    return {};
+  }
+};
+
+/// Where a network works, such as on spectrograms. Without one, it works on the data as it is.
+class Space : public Component {
+ public:
+  using Component::Component;
+
+  virtual Tensor encode(const Tensor& items) const = 0;
+  virtual Tensor decode(const Tensor& samples) const = 0;
+};
+
+}  // namespace nn
+
+/// What sampling needs to know besides the network.
+struct PipelineConfig {
+  NoiseScheduleOptions schedule = {};
+  /// How to sample, where SampleOptions do not say.
+  SamplerOptions sampler = {};
+  double guidance = 1;
+  /// The size of a sample: the top left of the network's sample_size, or all of it if 0.
+  int64_t height = 0;
+  int64_t width = 0;
+  /// The names of a conditional network's classes, by default their numbers. If the network has one
+  /// class more, that one stands for "none" and allows guidance.
+  std::vector<std::string> classes = {};
+};
+
+/// The parts of a diffusion model, as training and sampling share them. The component "model" is
+/// its network, and any others may be conditioners and a space. Its classes are a conditioner too.
+class DiffusionModel : public nn::Model {
+ public:
+  explicit DiffusionModel(nn::Model components, const PipelineConfig& config = {});
+  explicit DiffusionModel(const SavedModel& saved);
+
+  /// The mean squared error of the network's prediction for batch["images"] at random levels.
+  Tensor loss(const NamedTensors& batch, Random& random, Dtype precision = float32) const;
+
+  /// The guided network for `count` samples, from number `offset` of those that `options` ask for.
+  Denoiser denoiser(const SampleOptions& options, int64_t offset, int64_t count) const;
+
+  const nn::DenoisingNetwork& network() const { return *network_; }
+  /// Null if there is none.
+  const nn::Space* space() const { return space_; }
+  const NoiseSchedule& schedule() const { return schedule_; }
+  /// With the size and the classes filled in.
+  const PipelineConfig& config() const { return config_; }
+  Device device() const;
+  void to(Device device);
+
+  /// Of one sample, as in (channels, height, width), and the same as the network takes it.
+  Shape sample_shape() const;
+  Shape padded_shape() const;
+  /// Repeats the last rows and columns of x (N, channels, ...) up to the network's size.
+  Tensor padded(const Tensor& x) const;
+
+  /// All but "task".
+  ModelSettings settings() const;
+
+ private:
+  /// The conditions, and the blanks of those that have one.
+  std::pair<NamedTensors, NamedTensors> conditions(const NamedTensors& inputs) const;
+
+  const nn::DenoisingNetwork* network_ = &get<nn::DenoisingNetwork>();
+  const nn::Space* space_ = nullptr;
+  std::vector<nn::Conditioner*> conditioners_ = all<nn::Conditioner>();
+  std::unique_ptr<nn::Conditioner> classes_;
+  PipelineConfig config_;
+  NoiseSchedule schedule_;
+};
+
+}  // namespace tapegrad

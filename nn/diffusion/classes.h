@@ -1,0 +1,10 @@
+#pragma once
+
+#include "tapegrad/nn/diffusion/pipeline.h"
+
+namespace tapegrad {
+
+/// Tells the network each sample's class as "labels". The label after the last class is "none".
+std::unique_ptr<nn::Conditioner> class_conditioner(std::vector<std::string> names, bool has_none);
+
+}  // namespace tapegrad

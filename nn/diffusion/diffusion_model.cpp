@@ -1,0 +1,162 @@
+#include "tapegrad/nn/diffusion/diffusion_model.h"
+
+#include "core/arithmetic.h"
+#include "core/check.h"
+#include "io/file.h"
+#include "nn/diffusion/classes.h"
+#include "nn/diffusion/config.h"
+#include "tapegrad/autograd/ops.h"
+
+namespace tapegrad {
+namespace {
+
+/// The share of samples that are trained with blank conditions, so that guidance works.
+constexpr double blank_share = 0.1;
+
+nn::Model components_of(const SavedModel& saved) {
+  require(saved.task() == "image" || saved.settings.contains("pipeline"),
+          "{}: this is a {}, and only models of images or audio make samples", saved.source,
+          saved.task());
+  return nn::Model(saved);
+}
+
+}  // namespace
+
+DiffusionModel::DiffusionModel(nn::Model components, const PipelineConfig& config)
+    : Model(std::move(components)),
+      config_(resolved(config, network_->sizes())),
+      schedule_(config.schedule) {
+  const nn::NetworkSizes& sizes = network_->sizes();
+  require(sizes.out_channels == sizes.in_channels ||
+              (sizes.out_channels < sizes.in_channels && !conditioners_.empty()),
+          "Pipeline: the network must predict its {} input channels, but out_channels is {}",
+          sizes.in_channels, sizes.out_channels);
+  for (const nn::Space* space : all<nn::Space>()) {
+    require(std::exchange(space_, space) == nullptr, "Pipeline: a model has at most one space");
+  }
+  if (config_.classes.empty()) return;
+  classes_ =
+      class_conditioner(config_.classes, sizes.num_class_embeds > std::ssize(config_.classes));
+  conditioners_.push_back(classes_.get());
+}
+
+DiffusionModel::DiffusionModel(const SavedModel& saved)
+    : DiffusionModel{components_of(saved), read_pipeline_config(saved)} {}
+
+Device DiffusionModel::device() const {
+  const std::vector<Tensor> all = parameters();
+  return all.empty() ? cpu : all.front().device();
+}
+
+void DiffusionModel::to(Device device) {
+  Model::to(device);
+  schedule_.to(device);
+}
+
+Shape DiffusionModel::sample_shape() const {
+  Shape shape = network_->sizes().sample_size;
+  if (shape.size() == 2) shape = {config_.height, config_.width};
+  shape.insert(0, network_->sizes().out_channels);
+  return shape;
+}
+
+Shape DiffusionModel::padded_shape() const {
+  Shape shape = network_->sizes().sample_size;
+  for (int i = 0; i < shape.size(); ++i) shape[i] = round_up(shape[i], network_->size_multiple());
+  shape.insert(0, network_->sizes().out_channels);
+  return shape;
+}
+
+Tensor DiffusionModel::padded(const Tensor& x) const {
+  const Shape full = padded_shape();
+  if (x.dim() != full.size() + 1 || x.shape().slice(2, x.dim()) == full.slice(1, full.size())) {
+    return x;
+  }
+  std::vector<int64_t> amounts;
+  for (int dim = x.dim() - 1; dim >= 2; --dim) {
+    amounts.insert(amounts.end(), {0, full[dim - 1] - x.size(dim)});
+  }
+  return pad(x, Shape(amounts), PadMode::replicate);
+}
+
+std::pair<NamedTensors, NamedTensors> DiffusionModel::conditions(const NamedTensors& inputs) const {
+  const Shape sample = sample_shape();
+  NamedTensors told;
+  NamedTensors blanks;
+  for (const nn::Conditioner* conditioner : conditioners_) {
+    NamedTensors own = conditioner->encode(inputs);
+    for (auto& [name, value] : own) {
+      require(!told.contains(name), "Pipeline: two conditioners give \"{}\"", name);
+      // A picture of the sample's size must stay aligned with it.
+      if (value.dim() > 2 &&
+          value.shape().slice(2, value.dim()) == sample.slice(1, sample.size())) {
+        value = padded(value);
+      }
+    }
+    blanks.merge(conditioner->blank(own));
+    told.merge(own);
+  }
+  return {told, blanks};
+}
+
+Tensor DiffusionModel::loss(const NamedTensors& batch, Random& random, Dtype precision) const {
+  const Tensor& items = batch["images"];
+  const Tensor clean = space_ != nullptr ? space_->encode(items) : items;
+  const Shape given = clean.shape().slice(1, clean.dim());
+  require(given == sample_shape() || given == padded_shape(),
+          "DiffusionModel: its samples are {}, but the batch has {}", sample_shape(), given);
+  const auto [noisy, timesteps, target] = schedule_.corrupt(padded(clean), random);
+  auto [told, blanks] = conditions(batch);
+  if (training() && !blanks.empty()) {
+    const Tensor forgets = rand({items.size(0)}, random, {.device = items.device()}) < blank_share;
+    for (const auto& [name, blank] : blanks) {
+      Shape rows = Shape::filled(blank.dim(), 1);
+      rows[0] = items.size(0);
+      told[name] = where(forgets.view(rows), blank, told[name]);
+    }
+  }
+  return mse_loss(network_->predict(noisy.to(precision), timesteps, told), target);
+}
+
+Denoiser DiffusionModel::denoiser(const SampleOptions& options, int64_t offset,
+                                  int64_t count) const {
+  require(classes_ || options.label.empty(),
+          "sample: this model has no classes, so it cannot make a \"{}\"",
+          io::escaped(options.label));
+  require(!conditioners_.empty() || options.inputs.empty(),
+          "sample: this model has no conditioner to take the `inputs`");
+  NamedTensors inputs;
+  for (const auto& [name, x] : options.inputs) {
+    Shape rows = x.shape();
+    rows[0] = count;
+    inputs[name] = x.size(0) == 1 ? x.expand(rows) : x.narrow(0, offset, count);
+  }
+  for (const nn::Conditioner* conditioner : conditioners_) {
+    inputs.merge(conditioner->inputs(options, options.first + offset, count));
+  }
+  for (auto& [name, x] : inputs) x = x.to(device());
+
+  auto [told, blanks] = conditions(inputs);
+  const double guidance = options.guidance.value_or(config_.guidance);
+  require(guidance == 1 || !blanks.empty(),
+          "sample: guidance needs a conditional model with a class for \"none\", so here it must "
+          "be 1, but is {}",
+          guidance);
+  blanks.insert(told.begin(), told.end());
+  const auto given = [network = network_](const NamedTensors& conditions) -> Denoiser {
+    return [=](const Tensor& x, const Tensor& t) { return network->predict(x, t, conditions); };
+  };
+  return guided(given(told), given(blanks), guidance);
+}
+
+ModelSettings DiffusionModel::settings() const {
+  ModelSettings settings = pipeline_settings(config_);
+  // diffusers draws noise of the sample_size, and pads nothing.
+  const Shape full = padded_shape();
+  settings["model"] =
+      network_->json().set("sample_size", size_json(full.slice(1, full.size()))).dump(2);
+  settings.merge(configs());
+  return settings;
+}
+
+}  // namespace tapegrad

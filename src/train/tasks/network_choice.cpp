@@ -1,0 +1,161 @@
+#include "train/tasks/network_choice.h"
+
+#include "core/check.h"
+#include "io/image/pixels.h"
+#include "nn/diffusion/config.h"
+#include "tapegrad/nn/models/unet2d.h"
+
+namespace tapegrad::train {
+namespace {
+
+nn::UNet2dConfig default_unet(int64_t pixels) {
+  // Levels are added until the last is small enough for its attention to see the whole picture.
+  constexpr std::array<int64_t, 7> widths = {32, 64, 64, 128, 128, 256, 256};
+  size_t levels = 2;
+  while (levels < widths.size() && pixels >> (2 * (levels - 1)) > 100) ++levels;
+  return {.block_out_channels = {widths.begin(), widths.begin() + levels},
+          .layers_per_block = 1,
+          .down_block_types = std::vector<std::string>(levels, "DownBlock2D"),
+          .norm_num_groups = 8,
+          .attention_head_dim = 32};
+}
+
+Option size_option(TrainOptions& o) {
+  const auto set = [&o](const std::string& given) {
+    const size_t cross = given.find_first_of("xX");
+    o.width = parse_number<int64_t>("size", given.substr(0, cross), 1, io::max_resized_side);
+    o.height = parse_number<int64_t>("size", given.substr(cross + 1), 1, io::max_resized_side);
+  };
+  // A program may set one side alone.
+  const auto get = [&o] {
+    return text("{}x{}", o.width != 0 ? o.width : o.height, o.height != 0 ? o.height : o.width);
+  };
+  return {"size", "WxH", "Scale and crop to this, or to NxN (default: as suits the data)", set,
+          get};
+}
+
+}  // namespace
+
+Option objective_option(TrainOptions& options) {
+  using enum Objective;
+  return choice_option(
+      "objective", options.objective,
+      {{"velocity", velocity}, {"noise", noise}, {"sample", sample}, {"flow", flow}},
+      "What the model predicts (default: velocity)");
+}
+
+std::vector<Option> diffusion_options(TrainOptions& options) {
+  return {objective_option(options),
+          switch_option(
+              "conditional", options.conditional,
+              "Learn classes, from the data file, a metadata table or the sub-folders' names"),
+          text_option("label_pattern", "REGEX", options.label_pattern,
+                      "Take each class from the first group in the file's name"),
+          array_options(options.array).back(),
+          size_option(options),
+          number_option("channels", options.channels,
+                        "Channels of the images or clips (default: the data's)", 1, 4)};
+}
+
+PipelineConfig new_pipeline(Objective objective) {
+  PipelineConfig config = {.schedule = {.objective = objective}, .sampler = {.clip_sample = true}};
+  // Near pure noise, an error in the predicted noise is a far larger one in the data: 20,000 times
+  // on the cosine schedule and 157 times on the linear one. DDPM clips what remains of it.
+  if (objective == Objective::noise) {
+    config.schedule.beta_schedule = BetaSchedule::linear;
+    config.sampler.sampler = Sampler::ddpm;
+  }
+  return config;
+}
+
+NetworkChoice::NetworkChoice(const TaskSetup& setup) : setup_(setup) {
+  const TrainOptions& options = setup.options;
+  labels = {.enabled = options.conditional,
+            .pattern = options.label_pattern,
+            .column = options.array.labels};
+  if (!setup.base.empty()) {
+    const SavedModel base = {.settings = setup.base};
+    base_network_ = Json::parse(base.setting("model"), base.source);
+    const nn::NetworkSizes sizes(network(0));
+    base_pipeline_ = resolved(read_pipeline_config(base), sizes);
+    channels = sizes.out_channels;
+    height = base_pipeline_->height;
+    width = base_pipeline_->width;
+  }
+  if (setup.held_out && base_pipeline_) {
+    labels.classes = base_pipeline_->classes;
+    labels.enabled = !labels.classes.empty();
+    const auto as_trained = [&](const char* setting, std::string& value) {
+      if (!value.empty() || !setup.base.contains(setting)) return;
+      value = Json::parse(setup.base.at(setting), setting).as<std::string>();
+    };
+    as_trained("label_pattern", labels.pattern);
+    as_trained("labels", labels.column);
+    return;
+  }
+  if (!options.model.empty()) take_model_file(options.model);
+  if (options.channels != 0) channels = options.channels;
+  if (options.height != 0) height = options.height;
+  if (options.width != 0) width = options.width;
+  is_width_chosen |= options.width != 0;
+}
+
+void NetworkChoice::take_model_file(const std::string& path) {
+  changes_ = Json::read(path);
+  // The data is not open yet, so the file is checked against the deepest of the default UNets.
+  const Json config = network(int64_t{1} << 20);
+  const auto sets = [&](const char* key) {
+    return changes_.has(key) || (changes_.has("_class_name") && config.has(key));
+  };
+  const nn::NetworkSizes sizes(config);
+  require(sizes.out_channels == sizes.in_channels,
+          "{}: out_channels must equal in_channels, {}, but is {}", changes_.source(),
+          sizes.in_channels, sizes.out_channels);
+  require(!sets("num_class_embeds") || sizes.num_class_embeds == 0 || labels.enabled,
+          "{}: num_class_embeds makes this model conditional; add `conditional`",
+          changes_.source());
+  if (sets("in_channels") || sets("out_channels")) channels = sizes.in_channels;
+  if (sets("sample_size") && sizes.sample_size.size() == 2) {
+    height = sizes.sample_size[0];
+    width = sizes.sample_size[1];
+    is_width_chosen = true;
+  }
+}
+
+Json NetworkChoice::network(int64_t pixels) const {
+  Json config = changes_.has("_class_name") ? changes_
+                : base_network_             ? *base_network_
+                                            : Json::parse(default_unet(pixels).to_json(), "UNet2d");
+  if (config["_class_name"] != "UNet2DModel") {
+    for (const auto& [key, value] : changes_.members()) config.set(key, value);
+    return config;
+  }
+  // A UNet's other keys follow those that are changed.
+  const nn::UNet2dConfig unet = nn::UNet2dConfig::from_json(config.dump(), config.source());
+  return Json::parse(unet.with_json(changes_.dump(), changes_.source()).to_json(), config.source());
+}
+
+DiffusionModel NetworkChoice::model(nn::Model parts, const Shape& shape,
+                                    const std::vector<std::string>& classes,
+                                    double guidance) const {
+  Json config = network(shape[1] * shape[2]);
+  const std::optional<Objective>& objective = setup_.options.objective;
+  PipelineConfig pipeline = new_pipeline(objective.value_or(Objective::velocity));
+  if (base_pipeline_ && (!objective || *objective == base_pipeline_->schedule.objective)) {
+    pipeline = *base_pipeline_;
+  }
+  if (!setup_.held_out) {
+    pipeline.sampler.timestep_spacing = Spacing::trailing;
+    pipeline.height = shape[1];
+    pipeline.width = shape[2];
+    if (pipeline.classes != classes) pipeline.guidance = classes.empty() ? 1 : guidance;
+    pipeline.classes = classes;
+    config.set("in_channels", shape[0]).set("out_channels", shape[0]);
+    config.set("sample_size", size_json(shape.slice(1, 3)));
+    config.set("num_class_embeds", classes.empty() ? Json() : Json(std::ssize(classes) + 1));
+  }
+  parts.add("model", config);
+  return DiffusionModel(std::move(parts), pipeline);
+}
+
+}  // namespace tapegrad::train
