@@ -1,5 +1,7 @@
 #include "tapegrad/nn/audio/quantizer.h"
 
+#include <cmath>
+
 #include "kernels/checks.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/autograd/record.h"
@@ -88,7 +90,10 @@ void VectorQuantizer::pool_notes(const std::function<Tensor(const Tensor&)>& sta
 void VectorQuantizer::revive() {
   const Tensor used = uses_ > 0;
   const Tensor idle = where(used, 0, idle_steps_ + 1);
-  const Tensor moves = where(priorities_ > 0, idle, 0) >= static_cast<double>(patience_);
+  // A frozen codebook stays as it is.
+  const double patience =
+      codebook.weight.requires_grad() ? static_cast<double>(patience_) : INFINITY;
+  const Tensor moves = where(priorities_ > 0, idle, 0) >= patience;
   codebook.weight.copy_(where(moves.unsqueeze(1), candidates_, codebook.weight.detach()));
   idle_steps_.copy_(where(moves, 0, idle));
   in_use_.copy_(where(used, 1, where(moves, 0, in_use_)));

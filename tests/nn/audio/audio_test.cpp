@@ -143,6 +143,17 @@ TEST(VectorQuantizer, RevivesACodeOnceItsPatienceEnds) {
   EXPECT_EQ(quantizer.codes_in_use().item(), 2);
 }
 
+TEST(VectorQuantizer, LeavesAFrozenCodebookAsItIs) {
+  const Tensor codes = tensor({{1, 0}, {-1, 0}});
+  VectorQuantizer quantizer = plain_quantizer(codes);
+  quantizer.requires_grad_(false);
+  for (int step = 0; step < 5; ++step) {
+    quantizer(tensor({2, 1}, {1, 2, 1}));
+    quantizer.revive();
+  }
+  EXPECT_TRUE(equal(quantizer.codebook.weight.detach(), codes));
+}
+
 TEST(VectorQuantizer, RevivesTheSameHoweverTheBatchIsSplit) {
   const Tensor x = rand({4, 2, 5}) + 1;
   const auto revived = [&](int64_t part) {
