@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Time a sampling step beside diffusers', and a step of two examples beside the same in PyTorch."""
 
+import shutil
 import tempfile
 import time
 from functools import partial
@@ -14,6 +15,8 @@ def our_step(folder: Path, steps: int, *command: object) -> Reading:
     """The difference between a long and a short run, which leaves starting and ending out."""
 
     def seconds(count: int) -> float:
+        # An example that finds its run goes on from there.
+        shutil.rmtree(folder / "runs", ignore_errors=True)
         start = time.perf_counter()
         run(*command, "--steps", count, folder=folder)
         return time.perf_counter() - start

@@ -56,8 +56,8 @@ def dcgan(order: torch.memory_format) -> Step:
 
     def step() -> None:
         fakes = generator(torch.randn(64, 64))
-        improve(critic, verdict(real, 0.9) + verdict(fakes.detach(), 0.0))
         improve(generator, verdict(fakes, 1.0))
+        improve(critic, verdict(real, 0.9) + verdict(fakes.detach(), 0.0))
 
     return step
 

@@ -14,3 +14,8 @@ foreach(example audio_denoiser classifier custom_op dcgan image_diffusion)
                        PASS_REGULAR_EXPRESSION "${${example}_ending}\n$"
                        SKIP_REGULAR_EXPRESSION "error: .*fashion-mnist.*No such file")
 endforeach()
+
+# A finished run would be left as it is.
+add_test(NAME examples.forget_runs COMMAND ${CMAKE_COMMAND} -E rm -rf runs)
+set_tests_properties(examples.forget_runs PROPERTIES LABELS examples FIXTURES_SETUP no_runs)
+set_tests_properties(examples.dcgan PROPERTIES FIXTURES_REQUIRED no_runs)
