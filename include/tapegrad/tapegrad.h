@@ -6,12 +6,15 @@
 #include "tapegrad/capi/tapegrad.h"
 #else
 
+#include "tapegrad/core/back_ends.h"
 #include "tapegrad/core/error.h"
 #include "tapegrad/core/gpu.h"
 #include "tapegrad/core/memory.h"
 #include "tapegrad/core/random.h"
 #include "tapegrad/core/threads.h"
+#include "tapegrad/io/file_info.h"
 #include "tapegrad/io/json.h"
+#include "tapegrad/io/paths.h"
 
 #include "tapegrad/autograd/autocast.h"
 #include "tapegrad/autograd/checkpoint.h"

@@ -40,8 +40,6 @@ void write_weights(const std::string& path, const StateDict& weights, io::Metada
 /// Any safetensors file, with its metadata as the settings. If it has a checksum, that must hold.
 SavedModel read_weights(const std::string& path);
 
-/// The files that save_diffusers writes.
-std::vector<std::string> diffusers_files(const std::string& folder);
 /// What a model at this path may consist of, whether it is a file, a run or a pipeline folder.
 std::vector<std::string> files_of_model(const std::string& path);
 

@@ -1,6 +1,7 @@
 #include "tapegrad/nn/saved_model.h"
 
 #include "core/check.h"
+#include "io/arrays/array_file.h"
 #include "io/file.h"
 #include "io/folder.h"
 #include "nn/finite.h"
@@ -58,6 +59,17 @@ SavedModel read_model(const std::string& path) {
 }
 
 }  // namespace
+
+bool is_model(const std::string& path) {
+  if (io::is_folder(path)) {
+    return io::exists(path + "/" + checkpoint_name) || io::exists(path + "/model_index.json") ||
+           io::exists(path + "/diffusion_pytorch_model.safetensors");
+  }
+  if (!io::is_hdf5(path))
+    return io::is_array_file(path) && io::open_array_file(path).metadata.contains("task");
+  const io::Hdf5Reader file(path);
+  return file.has_attribute("/", "format_version") && file.has_attribute("/", "step");
+}
 
 SavedModel SavedModel::load(const std::string& path) {
   SavedModel model = read_model(path);

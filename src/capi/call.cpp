@@ -53,7 +53,7 @@ Array Call::take(const char* name, const DLTensor* tensor, bool written) {
   Array array = borrow(check_, name, *tensor);
   check_.that(!written || has_distinct_elements(array),
               "{} is written, so its elements must not overlap, but it is {} with strides {}", name,
-              array, array.strides());
+              array.shape(), array.strides());
   for (const Taken& other : taken_) {
     check_.that(written == other.written || !surely_overlap(array, other.array),
                 "{} is written, so it must not overlap {}", written ? name : other.name,

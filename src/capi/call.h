@@ -5,8 +5,9 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/checks.h"
+#include "check.h"
 #include "tapegrad/capi/tapegrad.h"
+#include "tapegrad/core/array.h"
 
 namespace tapegrad::capi {
 
@@ -18,7 +19,7 @@ class Call {
  public:
   Call(const char* function, Results results);
 
-  const kernels::Check& check() const { return check_; }
+  const Check& check() const { return check_; }
 
   /// An array that is only read.
   Array in(const char* name, const DLTensor* tensor) {
@@ -68,7 +69,7 @@ class Call {
 
   Array take(const char* name, const DLTensor* tensor, bool written);
 
-  kernels::Check check_;
+  Check check_;
   Results results_;
   std::vector<Taken> taken_;
 };

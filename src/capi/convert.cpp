@@ -12,7 +12,7 @@ DLDataType to_dlpack(Dtype dtype) {
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(dtype)), 1};
 }
 
-Dtype checked_dtype(const kernels::Check& check, const char* name, DLDataType given) {
+Dtype checked_dtype(const Check& check, const char* name, DLDataType given) {
   constexpr std::array known = {float32, float64, int64, uint8};
   const auto* found = std::ranges::find_if(known, [&](Dtype dtype) {
     const DLDataType type = to_dlpack(dtype);
@@ -25,7 +25,7 @@ Dtype checked_dtype(const kernels::Check& check, const char* name, DLDataType gi
   return *found;
 }
 
-Layout checked_layout(const kernels::Check& check, const char* name, const DLTensor& tensor) {
+Layout checked_layout(const Check& check, const char* name, const DLTensor& tensor) {
   const int device = tensor.device.device_type;
   check.that(device == kDLCPU || device == kDLCUDAHost,
              "{} must be on the CPU, but has device type {}", name, device);
@@ -67,7 +67,7 @@ struct Loan {
 
 }  // namespace
 
-Array borrow(const kernels::Check& check, const char* name, const DLTensor& tensor) {
+Array borrow(const Check& check, const char* name, const DLTensor& tensor) {
   const Layout layout = checked_layout(check, name, tensor);
   if (layout.shape.numel() == 0) return Array::empty(layout.shape, layout.dtype);
   check.that(tensor.data != nullptr, "the data of {} is null", name);

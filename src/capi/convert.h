@@ -4,12 +4,13 @@
 
 #include <memory>
 
-#include "kernels/checks.h"
+#include "check.h"
+#include "tapegrad/core/array.h"
 
 namespace tapegrad::capi {
 
 /// A view of the tensor's memory. A description that no array can have is an error.
-Array borrow(const kernels::Check& check, const char* name, const DLTensor& tensor);
+Array borrow(const Check& check, const char* name, const DLTensor& tensor);
 
 /// The bytes from an array's first element to the end of its last.
 int64_t extent(const Array& array);

@@ -2,7 +2,7 @@
 #include <optional>
 
 #include "call.h"
-#include "io/file.h"
+#include "tapegrad/io/paths.h"
 #include "tapegrad/nn/audio/audio_pipeline.h"
 
 using namespace tapegrad;

@@ -1,6 +1,6 @@
 #include <memory>
 
-#include "flags.h"
+#include "options.h"
 #include "tapegrad/io/json.h"
 #include "tapegrad/train/fit.h"
 
@@ -12,10 +12,10 @@ struct EvaluateRequest {
   train::EvaluateOptions evaluate = {};
 };
 
-int run(const EvaluateRequest& options) {
+int run(const EvaluateRequest& request) {
   io::Json line = io::Json::object();
   for (const auto& [name, mean] :
-       train::evaluate(SavedModel::load(options.model), options.evaluate)) {
+       train::evaluate(SavedModel::load(request.model), request.evaluate)) {
     line.set(name, mean);
   }
   fmt::print("{}\n", line.dump());
@@ -25,23 +25,23 @@ int run(const EvaluateRequest& options) {
 }  // namespace
 
 Command evaluate_command() {
-  const auto options = std::make_shared<EvaluateRequest>();
-  train::EvaluateOptions& evaluate = options->evaluate;
-  std::vector<Flag> flags = {
-      model_flag(options->model),
-      required(text_flag("--data", "PATH", evaluate.data,
-                         "The data; if it is split, the held-out part")),
-      text_flag("--label-pattern", "REGEX", evaluate.label_pattern,
-                "Where file names hold the class (default: as in training)"),
-      device_flag(evaluate.device),
-      threads_flag(),
+  const auto request = std::make_shared<EvaluateRequest>();
+  train::EvaluateOptions& evaluate = request->evaluate;
+  std::vector<Option> options = {
+      model_option(request->model),
+      required(text_option("data", "PATH", evaluate.data,
+                           "The data; if it is split, the held-out part")),
+      text_option("label_pattern", "REGEX", evaluate.label_pattern,
+                  "Where file names hold the class (default: as in training)"),
+      device_option(evaluate.device),
+      threads_option(),
   };
-  add_array_flags(flags, evaluate.array);
+  add_array_options(options, evaluate.array);
   return {.name = "evaluate",
           .summary = "Print a model's loss on some data, with fixed noise, as JSON",
           .example = "tapegrad evaluate runs/sprites --data unseen-sprites",
-          .flags = flags,
-          .run = [options] { return run(*options); }};
+          .options = options,
+          .run = [request] { return run(*request); }};
 }
 
 }  // namespace tapegrad::cli

@@ -1,8 +1,7 @@
 #include <memory>
 
-#include "flags.h"
-#include "io/file.h"
-#include "nn/saved/model_files.h"
+#include "options.h"
+#include "tapegrad/nn/saved_model.h"
 #include "tapegrad/train/outputs.h"
 
 namespace tapegrad::cli {
@@ -17,37 +16,37 @@ struct ExportRequest {
   bool overwrite = false;
 };
 
-int run(const ExportRequest& options) {
-  const SavedModel model = SavedModel::load(options.model);
-  const bool is_file = options.format ? options.format == Format::safetensors
-                                      : io::extension(options.out) == ".safetensors";
-  train::Outputs outputs(options.overwrite);
-  outputs.reads_model(options.model);
+int run(const ExportRequest& request) {
+  const SavedModel model = SavedModel::load(request.model);
+  const bool is_file = request.format ? request.format == Format::safetensors
+                                      : io::extension(request.out) == ".safetensors";
+  train::Outputs outputs(request.overwrite);
+  outputs.reads_model(request.model);
   for (const std::string& file :
-       is_file ? std::vector{options.out} : diffusers_files(options.out)) {
+       is_file ? std::vector{request.out} : diffusers_files(request.out)) {
     outputs.claim(file);
   }
-  is_file ? model.save_safetensors(options.out) : model.save_diffusers(options.out);
-  fmt::print("{}\n", io::escaped(options.out));
+  is_file ? model.save_safetensors(request.out) : model.save_diffusers(request.out);
+  fmt::print("{}\n", io::escaped(request.out));
   return 0;
 }
 
 }  // namespace
 
 Command export_command() {
-  const auto options = std::make_shared<ExportRequest>();
+  const auto request = std::make_shared<ExportRequest>();
   return {.name = "export",
           .summary = "Write a model's averaged weights for other programs",
           .example = "tapegrad export runs/sprites --format diffusers --out sprites-pipeline",
-          .flags = {model_flag(options->model),
-                    required(text_flag("--out", "PATH", options->out,
-                                       "The folder or the file to write")),
-                    choice_flag(
-                        "--format", options->format,
-                        {{"diffusers", Format::diffusers}, {"safetensors", Format::safetensors}},
-                        "A pipeline folder, or one file (default: as --out suggests)"),
-                    overwrite_flag(options->overwrite)},
-          .run = [options] { return run(*options); }};
+          .options = {model_option(request->model),
+                      required(text_option("out", "PATH", request->out,
+                                           "The folder or the file to write")),
+                      choice_option(
+                          "format", request->format,
+                          {{"diffusers", Format::diffusers}, {"safetensors", Format::safetensors}},
+                          "A pipeline folder, or one file (default: as --out suggests)"),
+                      overwrite_option(request->overwrite)},
+          .run = [request] { return run(*request); }};
 }
 
 }  // namespace tapegrad::cli

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -5,10 +6,8 @@
 #include <new>
 
 #include "command.h"
-#include "core/check.h"
-#include "core/own_libraries.h"
-#include "io/file.h"
 #include "progress.h"
+#include "tapegrad/core/back_ends.h"
 #include "tapegrad/core/gpu.h"
 #include "tapegrad/kernels/dispatch.h"
 
@@ -16,26 +15,42 @@ namespace tapegrad::cli {
 namespace {
 
 std::string version() {
-  std::string back_ends = text("cpu ({})", kernels::instruction_set());
+  std::string back_ends = fmt::format("cpu ({})", kernels::instruction_set());
   if (cuda_available()) {
     back_ends += ", " + device_name(cuda);
   } else if (is_built("cuda")) {
     back_ends += ", cuda (no working GPU)";
   }
   for (const char* name : {"mpi", "nccl"}) {
-    if (is_built(name)) back_ends += text(", {}", name);
+    if (is_built(name)) back_ends += fmt::format(", {}", name);
   }
-  return text("tapegrad {}\nback ends: {}", TAPEGRAD_VERSION, back_ends);
+  return fmt::format("tapegrad {}\nback ends: {}", TAPEGRAD_VERSION, back_ends);
 }
 
-int run(int argc, const char* const* argv) {
-  const std::vector<Command> commands = {
+const std::vector<Command>& commands() {
+  static const std::vector<Command> all = {
       train_command(),  sample_command(),   reconstruct_command(), encode_command(),
       decode_command(), evaluate_command(), export_command(),      inspect_command(),
   };
-  const Command* command = parse(commands, version, argc, argv);
+  return all;
+}
+
+/// The flag for an option that the library names in a message.
+std::string spelling(std::string_view name) {
+  if (name == "width and height") return flag_of("size");
+  for (const Command& command : commands()) {
+    if (std::ranges::count(command.options, name, &Option::name) > 0) return flag_of(name);
+  }
+  return "";
+}
+
+int run(int argc, const char* const* argv) {
+  // Made before the spelling is set, which reads them.
+  const std::vector<Command>& all = commands();
+  set_option_spelling(spelling);
+  const Command* command = parse(all, version, argc, argv);
   const int status = command != nullptr ? command->run() : 0;
-  require(std::fflush(stdout) == 0, "cannot write to standard output");
+  if (std::fflush(stdout) != 0) throw Error("cannot write to standard output");
   return status;
 }
 
@@ -51,7 +66,7 @@ int main(int argc, char** argv) {
       [](std::string_view line) { say("warning: " + std::string(line)); });
   try {
     return tapegrad::cli::run(argc, argv);
-  } catch (const tapegrad::cli::UsageError& error) {
+  } catch (const tapegrad::OptionError& error) {
     say("error: " + tapegrad::io::escaped(error.what()) + "\nRun with --help for the options.");
     return 2;
   } catch (const std::bad_alloc&) {

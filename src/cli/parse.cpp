@@ -1,26 +1,38 @@
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cctype>
 
 #include "command.h"
 
 namespace tapegrad::cli {
 namespace {
 
-void add_flag(CLI::App& app, const Flag& flag) {
-  if (flag.value.empty()) {
-    app.add_flag_callback(flag.name, [&flag] { flag.set(""); }, flag.help)->disable_flag_override();
+void add_option(CLI::App& app, const Option& option) {
+  const std::string flag = flag_of(option.name);
+  if (option.value.empty()) {
+    app.add_flag_callback(
+           flag, [&option] { option.set("true"); }, option.help)
+        ->disable_flag_override();
     return;
   }
-  const CLI::callback_t take = [&flag](const CLI::results_t& values) {
-    flag.set(values.back());
+  const CLI::callback_t take = [&option](const CLI::results_t& values) {
+    option.set(values.back());
     return true;
   };
-  app.add_option(flag.name, take, flag.help)
-      ->type_name(flag.value)
-      ->required(flag.required)
+  app.add_option(flag, take, option.help)
+      ->type_name(option.value)
+      ->required(option.required)
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
 }
 
 }  // namespace
+
+std::string flag_of(std::string_view option) {
+  std::string name(option);
+  if (std::isupper(name[0]) != 0) return name;
+  std::ranges::replace(name, '_', '-');
+  return "--" + name;
+}
 
 const Command* parse(const std::vector<Command>& commands,
                      const std::function<std::string()>& version, int argc,
@@ -34,7 +46,7 @@ const Command* parse(const std::vector<Command>& commands,
   for (const Command& command : commands) {
     CLI::App* own = app.add_subcommand(command.name, command.summary);
     own->footer("Example:\n  " + command.example);
-    for (const Flag& flag : command.flags) add_flag(*own, flag);
+    for (const Option& option : command.options) add_option(*own, option);
   }
 
   try {
@@ -45,8 +57,8 @@ const Command* parse(const std::vector<Command>& commands,
   } catch (const CLI::ParseError& error) {
     // A misspelt flag is the cause, also of whatever is then missing.
     const std::vector<std::string> unknown = app.remaining(true);
-    if (unknown.empty()) throw UsageError(error.what());
-    throw UsageError(
+    if (unknown.empty()) throw OptionError(error.what());
+    throw OptionError(
         (app.get_subcommands().empty() ? "there is no command " : "unexpected argument ") +
         unknown.front());
   }
@@ -55,7 +67,7 @@ const Command* parse(const std::vector<Command>& commands,
   }
   std::string names;
   for (const Command& command : commands) names += (names.empty() ? "" : ", ") + command.name;
-  throw UsageError("expected a command: " + names);
+  throw OptionError("expected a command: " + names);
 }
 
 }  // namespace tapegrad::cli

@@ -1,5 +1,6 @@
 #include "progress.h"
 
+#include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -8,8 +9,6 @@
 #include <cstdio>
 #include <mutex>
 #include <utility>
-
-#include "core/check.h"
 
 namespace tapegrad::cli {
 namespace {
@@ -30,8 +29,8 @@ void draw(std::string bar) {
 
 std::string clock_time(double seconds) {
   const int64_t all = std::llround(std::min(seconds, 1e9));
-  if (all < 3600) return text("{}:{:02}", all / 60, all % 60);
-  return text("{}:{:02}:{:02}", all / 3600, all / 60 % 60, all % 60);
+  if (all < 3600) return fmt::format("{}:{:02}", all / 60, all % 60);
+  return fmt::format("{}:{:02}:{:02}", all / 3600, all / 60 % 60, all % 60);
 }
 
 /// A line that wrapped could not be drawn over.
@@ -41,7 +40,7 @@ std::string fitted(const std::string& count, double share, const std::string& re
       ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
   const int width = std::clamp(columns - static_cast<int>(count.size() + rest.size()) - 4, 0, 30);
   const std::string filled(static_cast<size_t>(share * width), '#');
-  const std::string bar = width >= 5 ? text(" [{:.<{}}]", filled, width) : "";
+  const std::string bar = width >= 5 ? fmt::format(" [{:.<{}}]", filled, width) : "";
   return (count + bar + rest).substr(0, columns - 1);
 }
 
@@ -69,13 +68,13 @@ void ProgressBar::show(int64_t done, int64_t total, const std::string& note) {
 
   const double elapsed = std::chrono::duration<double>(now - start_).count();
   const double each = elapsed / static_cast<double>(counted_);
-  const std::string speed =
-      each > 1 ? text("{:.1f} s/{}", each, unit_) : text("{:.1f} {}s/s", 1 / each, unit_);
+  const std::string speed = each > 1 ? fmt::format("{:.1f} s/{}", each, unit_)
+                                     : fmt::format("{:.1f} {}s/s", 1 / each, unit_);
   const std::string time = done < total
                                ? clock_time(each * static_cast<double>(total - done)) + " left"
                                : "took " + clock_time(elapsed);
-  const std::string count = text("{} {}/{}", unit_, done, total);
-  const std::string rest = text("{}  {}  {}", note.empty() ? "" : "  " + note, speed, time);
+  const std::string count = fmt::format("{} {}/{}", unit_, done, total);
+  const std::string rest = fmt::format("{}  {}  {}", note.empty() ? "" : "  " + note, speed, time);
   if (is_terminal_) {
     draw(fitted(count, static_cast<double>(done) / static_cast<double>(total), rest));
   } else {

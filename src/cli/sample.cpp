@@ -3,9 +3,7 @@
 #include <memory>
 #include <set>
 
-#include "flags.h"
-#include "io/file.h"
-#include "io/folder.h"
+#include "options.h"
 #include "progress.h"
 #include "tapegrad/autograd/files.h"
 #include "tapegrad/autograd/media.h"
@@ -31,29 +29,29 @@ struct SampleRequest {
 
 enum class Output : uint8_t { grid, array, folder };
 
-train::Outputs outputs_of(const SampleRequest& options) {
-  return train::Outputs(options.overwrite)
-      .reads_model(options.model)
-      .spares_data_of(options.model)
-      .reads_model(options.vocoder)
-      .reads(options.from)
-      .reads(options.noise);
+train::Outputs outputs_of(const SampleRequest& request) {
+  return train::Outputs(request.overwrite)
+      .reads_model(request.model)
+      .spares_data_of(request.model)
+      .reads_model(request.vocoder)
+      .reads(request.from)
+      .reads(request.noise);
 }
 
 /// Makes its folder now, so that a path that cannot be had fails before the work.
-Output prepare(const SampleRequest& options) {
-  const std::string& out = options.out;
-  const std::string extension = io::is_folder(out) || out.ends_with('/') ? "" : io::extension(out);
+Output prepare(const SampleRequest& request) {
+  const std::string& out = request.out;
+  const std::string extension = is_folder(out) || out.ends_with('/') ? "" : io::extension(out);
   constexpr std::array others = {".jpg",  ".jpeg", ".webp", ".bmp", ".gif", ".wav",
                                  ".flac", ".ogg",  ".mp3",  ".npz", ".h5"};
   require_usage(std::ranges::find(others, extension) == others.end(),
-                "--out must be a .png, an .npy or a folder, but is a {}", extension);
+                "--out must be a .png, an .npy or a folder, but is a " + extension);
   if (extension != ".png" && extension != ".npy") {
-    outputs_of(options).claim_folder(out);
+    outputs_of(request).claim_folder(out);
     io::make_folders(out);
     return Output::folder;
   }
-  outputs_of(options).claim(out);
+  outputs_of(request).claim(out);
   io::make_parent_folders(out);
   return extension == ".png" ? Output::grid : Output::array;
 }
@@ -67,31 +65,31 @@ std::string file_prefix(const std::string& label) {
 }
 
 /// INDEX or CLASS_INDEX for each sample.
-std::vector<std::string> new_files(const Pipeline& pipeline, const SampleRequest& options,
+std::vector<std::string> new_files(const Pipeline& pipeline, const SampleRequest& request,
                                    int64_t count, const std::string& extension) {
   std::set<std::string> known = {""};
   for (const std::string& label : pipeline.config().classes) known.insert(file_prefix(label));
-  std::vector<std::string> prefixes(count, file_prefix(options.sample.label));
-  for (int64_t i = 0; i < count && options.sample.label.empty(); ++i) {
+  std::vector<std::string> prefixes(count, file_prefix(request.sample.label));
+  for (int64_t i = 0; i < count && request.sample.label.empty(); ++i) {
     prefixes[i] = file_prefix(pipeline.label_of(i));
   }
-  return outputs_of(options).numbered(options.out, prefixes, extension, known);
+  return outputs_of(request).numbered(request.out, prefixes, extension, known);
 }
 
-void write_grid(const Pipeline& pipeline, const SampleRequest& options, const Tensor& samples) {
+void write_grid(const Pipeline& pipeline, const SampleRequest& request, const Tensor& samples) {
   const int64_t count = samples.size(0);
-  const int64_t classes = options.sample.label.empty() ? std::ssize(pipeline.config().classes) : 0;
+  const int64_t classes = request.sample.label.empty() ? std::ssize(pipeline.config().classes) : 0;
   // Each class gets a column, unless that makes the grid far taller than it is wide.
   const int64_t columns =
       classes > 0 && count % classes == 0 && count <= 4 * classes * classes ? classes : 0;
-  save_image(options.out, count == 1 ? samples[0] : samples, {.columns = columns, .low = -1});
+  save_image(request.out, count == 1 ? samples[0] : samples, {.columns = columns, .low = -1});
 }
 
-Tensor make_samples(const Pipeline& pipeline, const SampleRequest& options, const Tensor& from) {
-  SampleOptions sample = options.sample;
-  if (!options.noise.empty()) sample.noise = load_tensor(options.noise);
+Tensor make_samples(const Pipeline& pipeline, const SampleRequest& request, const Tensor& from) {
+  SampleOptions sample = request.sample;
+  if (!request.noise.empty()) sample.noise = load_tensor(request.noise);
   sample.from = from;
-  sample.strength = options.strength.value_or(sample.strength);
+  sample.strength = request.strength.value_or(sample.strength);
   ProgressBar bar("step");
   sample.progress = [&](int64_t done, int64_t total) {
     bar.show(done, total);
@@ -100,35 +98,36 @@ Tensor make_samples(const Pipeline& pipeline, const SampleRequest& options, cons
   return pipeline.sample(sample);
 }
 
-void sample_images(const Pipeline& pipeline, const SampleRequest& options) {
-  require(options.vocoder.empty(), "--vocoder is for a model of audio, and this one makes images");
-  const Output output = prepare(options);
+void sample_images(const Pipeline& pipeline, const SampleRequest& request) {
+  if (!request.vocoder.empty())
+    throw Error("--vocoder is for a model of audio, and this one makes images");
+  const Output output = prepare(request);
   const Shape shape = pipeline.sample_shape();
   const LoadImageOptions fitted = {
       .channels = shape[0], .height = shape[1], .width = shape[2], .low = -1};
   const Tensor samples = make_samples(
-      pipeline, options, options.from.empty() ? Tensor() : load_image(options.from, fitted));
-  if (output == Output::array) save(options.out, samples);
-  if (output == Output::grid) write_grid(pipeline, options, samples);
+      pipeline, request, request.from.empty() ? Tensor() : load_image(request.from, fitted));
+  if (output == Output::array) save(request.out, samples);
+  if (output == Output::grid) write_grid(pipeline, request, samples);
   if (output != Output::folder) return;
   for (int64_t i = 0;
-       const std::string& file : new_files(pipeline, options, samples.size(0), ".png")) {
+       const std::string& file : new_files(pipeline, request, samples.size(0), ".png")) {
     save_image(file, samples[i++], {.low = -1});
   }
 }
 
-void sample_clips(AudioPipeline model, const SampleRequest& options, Device device) {
-  if (!options.vocoder.empty()) {
-    VocodeOptions vocode = options.vocode;
-    vocode.seed = options.sample.seed;
-    model = model.with_vocoder(Vocoder::load(options.vocoder, device), vocode);
+void sample_clips(AudioPipeline model, const SampleRequest& request, Device device) {
+  if (!request.vocoder.empty()) {
+    VocodeOptions vocode = request.vocode;
+    vocode.seed = request.sample.seed;
+    model = model.with_vocoder(Vocoder::load(request.vocoder, device), vocode);
   }
-  const Output output = prepare(options);
+  const Output output = prepare(request);
   const Tensor pictures =
-      make_samples(model.pipeline(), options,
-                   options.from.empty() ? Tensor() : model.spectrogram_of(options.from));
-  if (output == Output::array) save(options.out, pictures);
-  if (output == Output::grid) nn::save_spectrograms(options.out, pictures);
+      make_samples(model.pipeline(), request,
+                   request.from.empty() ? Tensor() : model.spectrogram_of(request.from));
+  if (output == Output::array) save(request.out, pictures);
+  if (output == Output::grid) nn::save_spectrograms(request.out, pictures);
   if (output != Output::folder) return;
   ProgressBar bar("clip");
   std::vector<Tensor> clips;
@@ -137,68 +136,69 @@ void sample_clips(AudioPipeline model, const SampleRequest& options, Device devi
     bar.show(i + 1, pictures.size(0));
   }
   for (int64_t i = 0;
-       const std::string& file : new_files(model.pipeline(), options, std::ssize(clips), ".wav")) {
+       const std::string& file : new_files(model.pipeline(), request, std::ssize(clips), ".wav")) {
     save_audio(file, clips[i++], model.sample_rate());
   }
 }
 
-int run(const SampleRequest& options) {
-  require_usage(!options.strength || !options.from.empty(), "--strength needs --from");
-  const SavedModel saved = SavedModel::load(options.model);
-  const Device device = train::choose_device(options.device);
+int run(const SampleRequest& request) {
+  require_usage(!request.strength || !request.from.empty(), "--strength needs --from");
+  const SavedModel saved = SavedModel::load(request.model);
+  const Device device = train::choose_device(request.device);
   if (saved.task() == "audio") {
-    sample_clips(AudioPipeline(saved, device), options, device);
+    sample_clips(AudioPipeline(saved, device), request, device);
   } else {
-    sample_images(Pipeline(saved, device), options);
+    sample_images(Pipeline(saved, device), request);
   }
-  fmt::print("{}\n", io::escaped(options.out));
+  fmt::print("{}\n", io::escaped(request.out));
   return 0;
 }
 
-std::vector<Flag> flags(SampleRequest& o) {
+std::vector<Option> options_of(SampleRequest& o) {
   return {
-      model_flag(o.model),
-      required(text_flag("--out", "PATH", o.out,
-                         "A .png (a grid), an .npy, or a folder to add numbered files to")),
-      overwrite_flag(o.overwrite),
-      number_flag("--count", o.sample.count, text("How many samples (default: {})", o.sample.count),
-                  1),
-      number_flag("--steps", o.sample.steps, "Denoising steps (default: 20)", 1),
-      choice_flag("--sampler", o.sample.sampler,
-                  {{"ddpm", Sampler::ddpm},
-                   {"ddim", Sampler::ddim},
-                   {"euler", Sampler::euler},
-                   {"heun", Sampler::heun},
-                   {"dpmpp-2m", Sampler::dpmpp_2m}},
-                  "How to denoise (default: the model's, usually dpmpp-2m)"),
-      text_flag("--class", "NAME", o.sample.label, "The class to make (default: each in turn)"),
-      number_flag("--guidance", o.sample.guidance,
-                  "How strongly to follow the class; 1 is no guidance (default: the model's)"),
-      number_flag("--seed", o.sample.seed, "Seeds the noise (default: 0)"),
-      text_flag("--from", "FILE", o.from, "Make variations of this image or clip"),
-      number_flag("--strength", o.strength,
-                  text("How far they stray, from 0 to 1 (default: {})", o.sample.strength), 0, 1),
-      text_flag("--vocoder", "MODEL", o.vocoder,
-                "Turns spectrograms into sound (default: Griffin-Lim)"),
-      matching_flag(o.vocode),
-      text_flag("--noise", "FILE.npy", o.noise,
-                "Unit normal noise to start from; it sets the count"),
-      number_flag("--batch-size", o.sample.batch_size, "Samples at once (default: by their size)",
-                  1),
-      device_flag(o.device),
-      threads_flag(),
+      model_option(o.model),
+      required(text_option("out", "PATH", o.out,
+                           "A .png (a grid), an .npy, or a folder to add numbered files to")),
+      overwrite_option(o.overwrite),
+      number_option("count", o.sample.count,
+                    fmt::format("How many samples (default: {})", o.sample.count), 1),
+      number_option("steps", o.sample.steps, "Denoising steps (default: 20)", 1),
+      choice_option("sampler", o.sample.sampler,
+                    {{"ddpm", Sampler::ddpm},
+                     {"ddim", Sampler::ddim},
+                     {"euler", Sampler::euler},
+                     {"heun", Sampler::heun},
+                     {"dpmpp-2m", Sampler::dpmpp_2m}},
+                    "How to denoise (default: the model's, usually dpmpp-2m)"),
+      text_option("class", "NAME", o.sample.label, "The class to make (default: each in turn)"),
+      number_option("guidance", o.sample.guidance,
+                    "How strongly to follow the class; 1 is no guidance (default: the model's)"),
+      number_option("seed", o.sample.seed, "Seeds the noise (default: 0)"),
+      text_option("from", "FILE", o.from, "Make variations of this image or clip"),
+      number_option("strength", o.strength,
+                    fmt::format("How far they stray, from 0 to 1 (default: {})", o.sample.strength),
+                    0, 1),
+      text_option("vocoder", "MODEL", o.vocoder,
+                  "Turns spectrograms into sound (default: Griffin-Lim)"),
+      matching_option(o.vocode),
+      text_option("noise", "FILE.npy", o.noise,
+                  "Unit normal noise to start from; it sets the count"),
+      number_option("batch_size", o.sample.batch_size, "Samples at once (default: by their size)",
+                    1),
+      device_option(o.device),
+      threads_option(),
   };
 }
 
 }  // namespace
 
 Command sample_command() {
-  const auto options = std::make_shared<SampleRequest>();
+  const auto request = std::make_shared<SampleRequest>();
   return {.name = "sample",
           .summary = "Make images or clips with a trained model",
           .example = "tapegrad sample runs/sprites --out orcs.png --class orc --count 64",
-          .flags = flags(*options),
-          .run = [options] { return run(*options); }};
+          .options = options_of(*request),
+          .run = [request] { return run(*request); }};
 }
 
 }  // namespace tapegrad::cli

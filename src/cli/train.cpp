@@ -4,14 +4,12 @@
 #include <ctime>
 #include <memory>
 
-#include "flags.h"
-#include "io/file.h"
-#include "io/image/pixels.h"
+#include "options.h"
 #include "progress.h"
 #include "tapegrad/core/threads.h"
+#include "tapegrad/io/file_info.h"
 #include "tapegrad/train/fit.h"
 #include "tapegrad/train/processes.h"
-#include "train/distributed/group.h"
 
 namespace tapegrad::cli {
 namespace {
@@ -32,8 +30,8 @@ void ask_to_stop(int signal) {
 }
 
 std::string losses(const train::Status& status) {
-  std::string note = status.loss ? text("loss {:.4f}", *status.loss) : "";
-  if (status.validation_loss) note += text("  validation {:.4f}", *status.validation_loss);
+  std::string note = status.loss ? fmt::format("loss {:.4f}", *status.loss) : "";
+  if (status.validation_loss) note += fmt::format("  validation {:.4f}", *status.validation_loss);
   return note;
 }
 
@@ -60,8 +58,9 @@ int train_as_one_of(const train::Processes& processes, const TrainOptions& optio
   }
   if (!processes.is_first()) return status.finished() ? 0 : 1;
   if (!status.finished()) {
-    say(text("Stopped and saved at step {} of {}. To go on, run the same command with --resume.",
-             status.step, status.steps));
+    say(fmt::format(
+        "Stopped and saved at step {} of {}. To go on, run the same command with --resume.",
+        status.step, status.steps));
     return 1;
   }
   fmt::print("{}\n", io::escaped(options.out));
@@ -78,102 +77,112 @@ int run(const TrainOptions& options) {
   }
 }
 
-Flag size_flag(TrainOptions& options) {
-  return {"--size", "WxH", "Scale and crop the images to this, or to NxN (default: as suits them)",
-          [&options](const std::string& given) {
-            const size_t cross = given.find_first_of("xX");
-            options.width = parse_number<int64_t>("the width of --size WxH", given.substr(0, cross),
-                                                  1, io::max_resized_side);
-            options.height = parse_number<int64_t>(
-                "the height of --size WxH", given.substr(cross + 1), 1, io::max_resized_side);
-          }};
+int64_t parse_side(const char* side, const std::string& given) try {
+  return parse_number<int64_t>(side, given, 1, io::max_resized_side);
+} catch (const OptionError&) {
+  throw OptionError(
+      fmt::format("the {} of --size WxH must be a whole number from 1 to {}, but is \"{}\"", side,
+                  io::max_resized_side, given));
 }
 
-std::vector<Flag> run_flags(TrainOptions& o) {
+Option size_option(TrainOptions& o) {
+  const auto set = [&o](const std::string& given) {
+    const size_t cross = given.find_first_of("xX");
+    o.width = parse_side("width", given.substr(0, cross));
+    o.height = parse_side("height", given.substr(cross + 1));
+  };
+  return {"size", "WxH", "Scale and crop the images to this, or to NxN (default: as suits them)",
+          set,
+          [&o] { return o.width > 0 ? Json(fmt::format("{}x{}", o.width, o.height)) : Json(); }};
+}
+
+std::vector<Option> run_options(TrainOptions& o) {
   return {
-      required(choice_flag(
+      required(choice_option(
           "TASK", o.task,
           {{"image", "image"}, {"audio", "audio"}, {"vocoder", "vocoder"}, {"codec", "codec"}},
           "What to learn")),
-      required(text_flag("--data", "PATH", o.data,
-                         "A folder of images, clips or IDX files, or a file of arrays")),
+      required(text_option("data", "PATH", o.data,
+                           "A folder of images, clips or IDX files, or a file of arrays")),
       required(
-          text_flag("--out", "RUN", o.out, "The folder for the checkpoint, metrics and samples")),
-      switch_flag("--resume", o.resume, "Continue RUN if it has a checkpoint, else start it"),
-      overwrite_flag(o.overwrite),
-      text_flag("--model", "FILE", o.model,
-                "The network's JSON config (default: one that suits the data)"),
-      text_flag("--init", "MODEL", o.init,
-                "Start from the weights of a run, export or diffusers folder"),
-      text_flag("--validate", "PATH", o.validate,
-                "Data that is never trained on, for validation_loss"),
-      number_flag("--steps", o.steps, "Steps in all (default: by task, 2000 for images)", 1),
-      number_flag("--batch-size", o.batch_size,
-                  "Samples in a step (default: by their size, up to 64)", 1),
-      number_flag("--lr", o.lr, "The highest learning rate (default: by model, up to 0.002)"),
-      number_flag("--seed", o.seed, "Seeds the weights, the order and the noise (default: 0)"),
-      number_flag("--accumulate", o.accumulate,
-                  "Take each batch in N parts, in less memory (default: 1)", 1),
-      choice_flag("--objective", o.objective,
-                  {{"velocity", Objective::velocity},
-                   {"noise", Objective::noise},
-                   {"sample", Objective::sample},
-                   {"flow", Objective::flow}},
-                  "What a diffusion model predicts (default: velocity)"),
-      device_flag(o.device),
-      choice_flag("--precision", o.precision,
-                  {{"fp32", float32}, {"bf16", bfloat16}, {"fp16", float16}},
-                  "The activations' type; 16 bits need a GPU (default: fp32)"),
-      number_flag("--threads", o.threads,
-                  text("CPU threads of each process (default: an even share of the cores, here {})",
-                       available_cores()),
-                  0, 1024),
-      number_flag("--log-every", o.log_every,
-                  text("Steps for each line of metrics.jsonl (default: {})", o.log_every)),
-      number_flag("--save-every", o.save_every,
-                  text("Steps between checkpoints (default: {})", o.save_every)),
-      number_flag("--sample-every", o.sample_every,
-                  text("Steps between samples; 0 makes none (default: {})", o.sample_every)),
-      number_flag("--validate-every", o.validate_every,
-                  "Steps between validations (default: a fifth of the run)"),
+          text_option("out", "RUN", o.out, "The folder for the checkpoint, metrics and samples")),
+      switch_option("resume", o.resume, "Continue RUN if it has a checkpoint, else start it"),
+      overwrite_option(o.overwrite),
+      text_option("model", "FILE", o.model,
+                  "The network's JSON config (default: one that suits the data)"),
+      text_option("init", "MODEL", o.init,
+                  "Start from the weights of a run, export or diffusers folder"),
+      text_option("validate", "PATH", o.validate,
+                  "Data that is never trained on, for validation_loss"),
+      number_option("steps", o.steps, "Steps in all (default: by task, 2000 for images)", 1),
+      number_option("batch_size", o.batch_size,
+                    "Samples in a step (default: by their size, up to 64)", 1),
+      number_option("lr", o.lr, "The highest learning rate (default: by model, up to 0.002)"),
+      number_option("seed", o.seed, "Seeds the weights, the order and the noise (default: 0)"),
+      number_option("accumulate", o.accumulate,
+                    "Take each batch in N parts, in less memory (default: 1)", 1),
+      choice_option("objective", o.objective,
+                    {{"velocity", Objective::velocity},
+                     {"noise", Objective::noise},
+                     {"sample", Objective::sample},
+                     {"flow", Objective::flow}},
+                    "What a diffusion model predicts (default: velocity)"),
+      device_option(o.device),
+      choice_option("precision", o.precision,
+                    {{"fp32", float32}, {"bf16", bfloat16}, {"fp16", float16}},
+                    "The activations' type; 16 bits need a GPU (default: fp32)"),
+      number_option(
+          "threads", o.threads,
+          fmt::format("CPU threads of each process (default: an even share of the cores, here {})",
+                      available_cores()),
+          0, 1024),
+      number_option("log_every", o.log_every,
+                    fmt::format("Steps for each line of metrics.jsonl (default: {})", o.log_every)),
+      number_option("save_every", o.save_every,
+                    fmt::format("Steps between checkpoints (default: {})", o.save_every)),
+      number_option(
+          "sample_every", o.sample_every,
+          fmt::format("Steps between samples; 0 makes none (default: {})", o.sample_every)),
+      number_option("validate_every", o.validate_every,
+                    "Steps between validations (default: a fifth of the run)"),
   };
 }
 
-void add_data_flags(std::vector<Flag>& flags, TrainOptions& o) {
-  flags.insert(
-      flags.end(),
+void add_data_options(std::vector<Option>& options, TrainOptions& o) {
+  options.insert(
+      options.end(),
       {
-          switch_flag(
-              "--conditional", o.conditional,
+          switch_option(
+              "conditional", o.conditional,
               "Learn classes, from the data file, a metadata table or the sub-folders' names"),
-          text_flag("--label-pattern", "REGEX", o.label_pattern,
-                    "Take each class from the first group in the file's name"),
-          size_flag(o),
-          number_flag("--channels", o.channels,
-                      "Channels of the images or clips (default: the data's)", 1, 4),
-          switch_flag("--flip", o.flip, "Mirror images at random"),
-          number_flag("--sample-rate", o.sample_rate,
-                      "Convert clips to this rate (default: the data's)", 1),
-          number_flag("--seconds", o.seconds, "The length of a clip (default: as suits the data)",
-                      0.001),
+          text_option("label_pattern", "REGEX", o.label_pattern,
+                      "Take each class from the first group in the file's name"),
+          size_option(o),
+          number_option("channels", o.channels,
+                        "Channels of the images or clips (default: the data's)", 1, 4),
+          switch_option("flip", o.flip, "Mirror images at random"),
+          number_option("sample_rate", o.sample_rate,
+                        "Convert clips to this rate (default: the data's)", 1),
+          number_option("seconds", o.seconds, "The length of a clip (default: as suits the data)",
+                        0.001),
       });
-  add_array_flags(flags, o.array);
+  add_array_options(options, o.array);
 }
 
 }  // namespace
 
 Command train_command() {
-  const auto options = std::make_shared<TrainOptions>();
-  std::vector<Flag> flags = run_flags(*options);
-  add_data_flags(flags, *options);
+  const auto request = std::make_shared<TrainOptions>();
+  std::vector<Option> options = run_options(*request);
+  add_data_options(options, *request);
   return {.name = "train",
           .summary = "Train a model on a folder or a file of data",
           .example = "tapegrad train image --data sprites --out runs/sprites --conditional",
-          .flags = flags,
-          .run = [options] {
-            require_usage(options->label_pattern.empty() || options->conditional,
+          .options = options,
+          .run = [request] {
+            require_usage(request->label_pattern.empty() || request->conditional,
                           "--label-pattern needs --conditional");
-            return run(*options);
+            return run(*request);
           }};
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "core/check.h"
+#include "tapegrad/core/back_ends.h"
 
 namespace tapegrad {
 namespace {

@@ -5,8 +5,6 @@
 
 namespace tapegrad {
 
-bool is_built(const char* back_end);
-
 /// Loads a back end for good and returns its handle, or throws an Error that says why it cannot.
 /// `needs` is what CMake must find to build it.
 void* load_back_end(const char* back_end, const char* needs);

@@ -63,7 +63,7 @@ DataFiles::DataFiles(const std::string& path, Media media, const LabelOptions& l
   const bool takes_tables = labels.enabled && labels.pattern.empty();
   // Data for a model's known classes may be in sub-folders, where its training data had a table.
   require(!takes_tables || !tables.empty() || labels.column.empty() || !labels.classes.empty(),
-          "{}: --labels names a column, but there is no metadata.csv or metadata.jsonl", name);
+          "{}: `labels` names a column, but there is no metadata.csv or metadata.jsonl", name);
   // Tables are read before the split is taken, since a name in one may mean a file of either part.
   const auto listed = takes_tables && !tables.empty()
                           ? classes_in_tables(folder_, tables, files_, labels.column)
@@ -88,18 +88,18 @@ DataFiles::DataFiles(const std::string& path, Media media, const LabelOptions& l
     assign_labels(names, "the metadata gives it no class");
   } else if (labels.pattern.empty()) {
     require(!has_none,
-            "{}: has no labels: put each class in a sub-folder, use --label-pattern, or give "
-            "metadata.csv a column \"label\" or one that --labels names",
+            "{}: has no labels: put each class in a sub-folder, use `label_pattern`, or give "
+            "metadata.csv a column \"label\" or one that `labels` names",
             part);
     assign_labels(names, "it is in no class's sub-folder");
   } else {
-    require(!has_none, R"({}: --label-pattern '{}' matches no file's name, such as "{}")", part,
+    require(!has_none, R"({}: `label_pattern` '{}' matches no file's name, such as "{}")", part,
             io::escaped(labels.pattern), io::escaped(base_name(files_[0].name)));
-    assign_labels(names, "its name does not match --label-pattern");
+    assign_labels(names, text("its name does not match `label_pattern`"));
   }
 }
 
-void DataFiles::assign_labels(const std::vector<std::string>& names, const char* why_none) {
+void DataFiles::assign_labels(const std::vector<std::string>& names, const std::string& why_none) {
   Labels labels = number_classes(names);
   classes_ = std::move(labels.classes);
   std::vector<int64_t> labelled;
@@ -176,6 +176,17 @@ std::string DataFiles::fingerprint() const {
   // The checkpoints of release 0.1 hold the part before the comma.
   return text("{} files of {} bytes with checksum {:08x}, contents {:08x}", size(), total_bytes(),
               listing.value(), contents.value());
+}
+
+std::vector<std::string> subfolder_classes(const std::vector<DataFile>& files) {
+  const SplitFolders splits(files, Split::training);
+  std::vector<std::string> names;
+  for (const DataFile& file : files) {
+    if (splits.takes(file.name)) names.push_back(splits.without_split(file.name));
+  }
+  if (!names.empty()) names = class_names(names, "");
+  std::erase(names, "");
+  return number_classes(names).classes;
 }
 
 }  // namespace tapegrad::train

@@ -8,6 +8,7 @@
 #include "io/file.h"
 #include "io/folder.h"
 #include "nn/saved/model_files.h"
+#include "tapegrad/io/file_info.h"
 
 namespace tapegrad::train {
 namespace {
@@ -109,15 +110,8 @@ bool is_run(const std::string& folder) {
 }
 
 bool has_media_extension(std::string_view name, Media media) {
-  constexpr std::string_view images =
-      ".png .jpg .jpeg .jpe .jfif .webp .bmp .gif .tif .tiff .heic .heif .avif .jxl ";
-  constexpr std::string_view audio =
-      ".wav .wave .flac .ogg .oga .opus .mp3 .aif .aiff .aifc .au .caf .w64 .rf64 .m4a .aac .wma "
-      ".m4b .mp4 .3gp .amr .webm .weba .mka .gsm .wv .ape .ac3 .eac3 .mp2 .spx "
-      ".mov .m4v .mkv ";
-  const std::string ending = io::extension(name);
-  return !ending.empty() &&
-         (media == Media::images ? images : audio).find(ending + " ") != std::string_view::npos;
+  using enum io::FileKind;
+  return io::kind_by_name(name) == (media == Media::images ? image : clip);
 }
 
 }  // namespace tapegrad::train

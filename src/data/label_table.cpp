@@ -116,7 +116,7 @@ class Labeller {
     const std::string asked = column_key(column);
     const auto label = asked.empty() ? find_column(header, label_columns)
                                      : find_column(header, std::array{std::string_view(asked)});
-    require(label || asked.empty(), R"({}: has no column "{}" (--labels) among {})", name,
+    require(label || asked.empty(), R"({}: has no column "{}" (`labels`) among {})", name,
             io::escaped(column), io::escaped(io::Json(header.cells).dump()));
     if (!label) return false;
     require(std::ranges::count(header.cells, column_key(header.cells[*label]), column_key) == 1,

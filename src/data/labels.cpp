@@ -15,11 +15,11 @@ using Names = std::vector<std::string>;
 
 Names names_by_pattern(const Names& paths, const std::string& pattern) try {
   constexpr size_t longest_pattern = 1000;
-  require(pattern.size() <= longest_pattern, "--label-pattern has more than {} characters",
+  require(pattern.size() <= longest_pattern, "`label_pattern` has more than {} characters",
           longest_pattern);
   const std::regex expression(pattern);
   require(expression.mark_count() > 0,
-          R"(--label-pattern '{}' has no group; put the label in parentheses, as in '^(\d+)_')",
+          R"(`label_pattern` '{}' has no group; put the label in parentheses, as in '^(\d+)_')",
           io::escaped(pattern));
   Names names;
   for (const std::string& path : paths) {
@@ -30,7 +30,7 @@ Names names_by_pattern(const Names& paths, const std::string& pattern) try {
   }
   return names;
 } catch (const std::regex_error& error) {
-  fail("--label-pattern '{}' is not a regular expression: {}", io::escaped(pattern), error.what());
+  fail("`label_pattern` '{}' is not a regular expression: {}", io::escaped(pattern), error.what());
 }
 
 Names names_by_folder(const Names& paths) {

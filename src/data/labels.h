@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "tapegrad/data/data_files.h"
+
 namespace tapegrad::train {
 
 struct Labels {
@@ -23,8 +25,5 @@ Labels number_classes(const std::vector<std::string>& names);
 /// Takes on a model's `classes`. If there are none, it drops the classes that do not occur.
 void settle_classes(Labels& labels, const std::vector<std::string>& classes,
                     const std::string& path);
-
-/// As in "3 classes: cat, dog, orc", cut short if there are many.
-std::string describe_classes(const std::vector<std::string>& classes);
 
 }  // namespace tapegrad::train

@@ -5,14 +5,11 @@
 #include <string_view>
 
 #include "tapegrad/core/array.h"
+#include "tapegrad/io/paths.h"
 
 // Everything in io/ reads and writes row-major arrays on the CPU. Its errors start with the path.
 
 namespace tapegrad::io {
-
-/// A name from a file or a folder, made safe for a terminal: control characters and bytes that
-/// are not UTF-8 become `\xNN`.
-std::string escaped(std::string_view name);
 
 /// Of ASCII letters.
 std::string lower_case(std::string_view text);
@@ -20,9 +17,6 @@ std::string lower_case(std::string_view text);
 /// One spelling for what reads the same (NFKC): macOS stores an accent apart from its letter, and
 /// web pages bring no-break spaces. Bytes that are not UTF-8 leave the text as it is.
 std::string normalized(const std::string& text);
-
-/// The end of a file's name from its last dot on, in lower case, as in ".png".
-std::string extension(std::string_view path);
 
 /// Fails, naming `what`, unless the machine has `bytes` to spare.
 void require_memory(std::string_view what, int64_t bytes);

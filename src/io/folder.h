@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "tapegrad/io/paths.h"
+
 namespace tapegrad::io {
 
 bool exists(const std::string& path);
@@ -10,10 +12,5 @@ bool is_folder(const std::string& path);
 bool is_same_file(const std::string& a, const std::string& b);
 /// Whether both are folders, and the first lies somewhere below the second.
 bool is_subfolder(const std::string& inner, const std::string& outer);
-
-/// Makes a folder and those that lead to it, and returns whether it was missing.
-bool make_folders(const std::string& folder);
-/// Makes the folders that lead to a file.
-void make_parent_folders(const std::string& path);
 
 }  // namespace tapegrad::io

@@ -74,6 +74,32 @@ TEST(Inspect, DescribesFilesThatCannotBeTrainedOn) {
   EXPECT_TRUE(run({"inspect", scratch.write("notes.txt", "hello")}).is(1, {"is not a model"}));
 }
 
+TEST(Inspect, GivesTheLibrarysOptionsAsFlagsAndAFilesNameAsItIs) {
+  const Scratch scratch;
+  save_image(scratch / "images/big.png", rand({3, 160, 160}));
+  EXPECT_TRUE(prints({scratch / "images", "--channels", "1"}, {"(--size)", "(--channels)"}));
+  EXPECT_TRUE(run({"inspect", scratch / "images", "--label-pattern", "`key`"})
+                  .is(1, {"error: --label-pattern '`key`' has no group"}));
+  EXPECT_TRUE(run({"inspect", scratch / "images/big.png", "--out", scratch.write("`out`.npy", "")})
+                  .is(1, {"/`out`.npy exists already: replace it with --overwrite, or choose "
+                          "another --out"}));
+  // `tapegrad export` is in backticks too, but is no option.
+  save(scratch / "bare.safetensors", zeros({1}));
+  EXPECT_TRUE(run({"export", scratch / "bare.safetensors", "--out", scratch / "x"})
+                  .is(1, {"from `tapegrad export`"}));
+}
+
+TEST(Inspect, KnowsAnImageAndAClipUnderOtherNames) {
+  const Scratch scratch;
+  save_image(scratch / "a.png", zeros({1, 2, 3}));
+  save_audio(scratch / "a.wav", full({100}, -0.5), 8000);
+  const std::string png = io::read_file(scratch / "a.png");
+  EXPECT_TRUE(prints({scratch.write("image.wav", png)}, {"PNG image, 3x2"}));
+  EXPECT_TRUE(prints(
+      {scratch.write("clip.bin", io::read_file(scratch / "a.wav")), "--out", scratch / "a.npy"},
+      {"WAV", "8000 Hz", "100 frames", "peak 0.5000"}));
+}
+
 TEST(Inspect, DamageInAnArrayIsAnError) {
   const Scratch scratch;
   save(scratch / "a.h5", {{"images", rand({64, 3, 32, 32})}});

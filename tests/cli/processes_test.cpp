@@ -8,12 +8,12 @@
 
 #include "cli/program.h"
 #include "core/check.h"
-#include "core/own_libraries.h"
 #include "io/file.h"
 #include "io/folder.h"
 #include "support/runs.h"
 #include "tapegrad/autograd/media.h"
 #include "tapegrad/autograd/ops.h"
+#include "tapegrad/core/back_ends.h"
 #include "train/run/checkpoint.h"
 
 namespace tapegrad::test {

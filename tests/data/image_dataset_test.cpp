@@ -110,7 +110,7 @@ TEST_F(ImageData, LabelsComeFromFoldersOrNames) {
   EXPECT_EQ(everything(labelled("", {"orc", "imp", "elf"})).labels.to_vector<int64_t>(),
             (std::vector<int64_t>{2, 2, 0}));
   EXPECT_ERROR(labelled("", {"orc"}), "\"elf\"");
-  EXPECT_ERROR(labelled("("), "--label-pattern", "regular expression");
+  EXPECT_ERROR(labelled("("), "`label_pattern`", "regular expression");
   EXPECT_ERROR(labelled("a"), "no group");
   EXPECT_ERROR(labelled("(zz)"), "matches no file");
   EXPECT_ERROR(ImageDataset(data + "/all/elf", {.labels = {.enabled = true}}), "no labels");
@@ -142,8 +142,9 @@ TEST_F(ImageData, MixedImagesGetOneShapeWhetherKeptOrStreamed) {
   const ImageDataset streamed(data, {.cache_bytes = 0});
   EXPECT_VALUES(everything(kept).images, everything(streamed).images);
   EXPECT_VALUES(everything(kept).images, everything(streamed).images);
-  EXPECT_EQ(kept.describe()[1],
-            "resizing 2 sizes (160x90 ... 90x160) to 64x64, cropped to the centre (--size)");
+  EXPECT_EQ(
+      kept.describe()[1],
+      "resizing 2 sizes (160x90 ... 90x160) to 64x64, cropped to the centre (`width and height`)");
   EXPECT_ERROR(ImageDataset(data, {.height = 8}), "0x8");
 }
 
@@ -192,22 +193,22 @@ TEST_F(ImageData, ArraysComeInAnyOrderTypeAndRange) {
   }
 }
 
-TEST_F(ImageData, AnAmbiguityNamesTheFlagThatSettlesIt) {
-  EXPECT_ERROR(from_npy(rand({2, 3, 8, 4})), "ambiguous", "--layout");
+TEST_F(ImageData, AnAmbiguityNamesTheOptionThatSettlesIt) {
+  EXPECT_ERROR(from_npy(rand({2, 3, 8, 4})), "ambiguous", "`layout`");
   EXPECT_EQ(from_npy(rand({2, 3, 8, 4}), {.array = {.layout = AxisOrder::nhwc}}).channels(), 4);
-  EXPECT_ERROR(from_npy(full({2, 8, 8}, 12)), "ambiguous", "--range");
+  EXPECT_ERROR(from_npy(full({2, 8, 8}, 12)), "ambiguous", "`range`");
   EXPECT_VALUES(everything(from_npy(full({2, 8, 8}, 12), {.array = {.range = {{0, 16}}}})).images,
                 full({2, 1, 8, 8}, 0.5));
   EXPECT_ERROR(from_npy(full({2, 8, 8}, NAN)), "NaN");
   EXPECT_ERROR(from_npy(rand({2, 64})), "(2, 64)");
   save(scratch / "two.h5", {{"a", rand({2, 8, 8})}, {"b", rand({3, 8, 8})}});
-  EXPECT_ERROR(ImageDataset(scratch / "two.h5"), "--key", "\"a\"", "\"b\"");
+  EXPECT_ERROR(ImageDataset(scratch / "two.h5"), "`key`", "\"a\"", "\"b\"");
   EXPECT_EQ(ImageDataset(scratch / "two.h5", {.array = {.key = "b"}}).size(), 3);
 }
 
 TEST_F(ImageData, ArraysBringTheirLabels) {
   const ImageDatasetOptions labelled = {.labels = {.enabled = true}};
-  EXPECT_ERROR(from_npy(rand({2, 8, 8}), labelled), "no labels", "--labels");
+  EXPECT_ERROR(from_npy(rand({2, 8, 8}), labelled), "no labels", "`labels`");
   save(scratch / "labels.npy", tensor({10, 9}));
   EXPECT_EQ(from_npy(rand({2, 8, 8}), labelled).classes(), (Names{"9", "10"}));
   EXPECT_ERROR(from_npy(rand({3, 8, 8}), labelled), "2 labels");
@@ -253,7 +254,7 @@ TEST_F(ImageData, ASplitIsNeverTakenForAnother) {
               {"test/b", stack(4)},
               {"empty", stack(0)},
               {"labels", tensor({0, 1, 2})}});
-  EXPECT_ERROR(ImageDataset(path, {}), "ambiguous", "--key");
+  EXPECT_ERROR(ImageDataset(path, {}), "ambiguous", "`key`");
   EXPECT_EQ(ImageDataset(path, {.array = {.key = "b"}}).size(), 2);
   EXPECT_EQ(ImageDataset(path, {.held_out = true, .array = {.key = "b"}}).size(), 3);
   EXPECT_ERROR(ImageDataset(path, {.labels = {.enabled = true}, .held_out = true}), "no labels");
@@ -261,7 +262,7 @@ TEST_F(ImageData, ASplitIsNeverTakenForAnother) {
   EXPECT_EQ(warnings.count("not held out"), 1);
 
   save(scratch / "test.h5", {{"x_test", stack(2)}});
-  EXPECT_ERROR(ImageDataset(scratch / "test.h5"), "only ever validates", "--key");
+  EXPECT_ERROR(ImageDataset(scratch / "test.h5"), "only ever validates", "`key`");
   EXPECT_EQ(ImageDataset(scratch / "test.h5", {.array = {.key = "x_test"}}).size(), 2);
 }
 

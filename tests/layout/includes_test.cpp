@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <filesystem>
 #include <fstream>
 #include <map>
@@ -17,29 +18,47 @@ namespace fs = std::filesystem;
 constexpr std::array<std::string_view, 10> layers = {"core",  "io",   "kernels", "autograd", "nn",
                                                      "optim", "data", "train",   "capi",     "cli"};
 
-struct Include {
+struct Line {
   /// From the folder that was searched.
   std::string file;
-  /// With its quotes or angle brackets.
-  std::string header;
+  std::string text;
 };
 
-std::vector<Include> includes_under(const std::string& name) {
+std::vector<Line> lines_under(const std::string& name) {
   const fs::path folder = fs::path(TAPEGRAD_SOURCE_DIR) / name;
-  std::vector<Include> found;
+  std::vector<Line> found;
   for (const auto& entry : fs::recursive_directory_iterator(folder)) {
     if (!entry.is_regular_file()) continue;
+    const std::string relative = entry.path().lexically_relative(folder);
     std::ifstream file(entry.path());
-    for (std::string line; std::getline(file, line);) {
-      const size_t open = line.find_first_of("\"<");
-      if (!line.starts_with("#include") || open == std::string::npos) continue;
-      const size_t close = line.find_first_of("\">", open + 1);
-      found.push_back(
-          {entry.path().lexically_relative(folder), line.substr(open, close + 1 - open)});
-    }
+    for (std::string line; std::getline(file, line);) found.push_back({relative, line});
+  }
+  return found;
+}
+
+/// Only the header of each, with its quotes or angle brackets.
+std::vector<Line> includes_under(const std::string& folder) {
+  std::vector<Line> found;
+  for (const auto& [file, line] : lines_under(folder)) {
+    const size_t open = line.find_first_of("\"<");
+    if (!line.starts_with("#include") || open == std::string::npos) continue;
+    const size_t close = line.find_first_of("\">", open + 1);
+    found.push_back({file, line.substr(open, close + 1 - open)});
   }
   EXPECT_FALSE(found.empty()) << folder;
   return found;
+}
+
+/// Whatever looks like a flag between the first and the last quote of a line of code.
+std::vector<std::string> quoted_flags(const std::string& line) {
+  std::vector<std::string> flags;
+  const size_t open = line.find('"');
+  if (open == std::string::npos || line.find("//") < open) return flags;
+  for (size_t at = open; (at = line.find("--", at + 1)) < line.rfind('"');) {
+    const size_t end = line.find_first_not_of("abcdefghijklmnopqrstuvwxyz-", at);
+    if (std::islower(line[at + 2]) != 0) flags.push_back(line.substr(at, end - at));
+  }
+  return flags;
 }
 
 /// One past the last layer for a path that is in none.
@@ -110,6 +129,34 @@ TEST(Includes, PublicHeadersNeedOnlyTheStandardLibrary) {
     const bool standard = header[0] == '<' && header.find_first_of("./") == std::string::npos;
     const bool ours = header.starts_with("\"tapegrad/") && !header.ends_with("eigen.h\"");
     EXPECT_TRUE(standard || ours) << file << " includes " << header;
+  }
+}
+
+TEST(Includes, TheCommandLineAndTheCInterfaceUseOnlyPublicHeaders) {
+  for (const std::string folder : {"src/cli", "src/capi"}) {
+    for (const auto& [file, header] : includes_under(folder)) {
+      const fs::path path = header.substr(1, header.size() - 2);
+      const bool is_public = *path.begin() == "tapegrad";
+      const bool own =
+          !path.has_parent_path() && fs::exists(fs::path(TAPEGRAD_SOURCE_DIR) / folder / path);
+      const bool foreign = header[0] == '<' && layer_of(path.native()) == layers.size();
+      EXPECT_TRUE(is_public || own || foreign) << folder << "/" << file << " includes " << header;
+    }
+  }
+}
+
+TEST(Messages, OfTheLibraryHoldNoFlagOfTheCommandLine) {
+  constexpr std::array of_launchers = {"--bind-to", "--cpus-per-task", "--mpi"};
+  for (const std::string_view layer : layers) {
+    if (layer == "cli") continue;
+    for (const std::string& folder : folders_of(layer)) {
+      for (const auto& [file, line] : lines_under(folder)) {
+        for (const std::string& flag : quoted_flags(line)) {
+          EXPECT_EQ(std::ranges::count(of_launchers, flag), 1)
+              << folder << "/" << file << " says " << flag << "; name the option in backticks";
+        }
+      }
+    }
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "support/errors.h"
 #include "support/scratch.h"
+#include "tapegrad/core/error.h"
 
 namespace tapegrad::train {
 namespace {
@@ -44,8 +45,19 @@ TEST_F(WritingRule, AModelsFolderTakesOtherFiles) {
 }
 
 TEST_F(WritingRule, WhatExistsIsReplacedOnlyOnRequest) {
-  EXPECT_ERROR(Outputs().claim(input), "a.wav exists", "--overwrite");
+  EXPECT_ERROR(Outputs().claim(input), "a.wav exists", "`overwrite`");
   Outputs(true).claim(input);
+}
+
+TEST_F(WritingRule, AMessageSpellsOptionsAsTheProgramAsksAndLeavesFileNamesAlone) {
+  const std::string path = scratch.write("`out`.wav", "x");
+  EXPECT_ERROR(Outputs().claim(path),
+               "/`out`.wav exists already: replace it with `overwrite`, or choose another `out`");
+  set_option_spelling(
+      [](std::string_view name) -> std::string { return name == "out" ? "-o" : ""; });
+  EXPECT_ERROR(Outputs().claim(path),
+               "/`out`.wav exists already: replace it with `overwrite`, or choose another -o");
+  set_option_spelling(nullptr);
 }
 
 TEST_F(WritingRule, TwoInputsNeverShareAnOutput) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -55,7 +56,7 @@ class DataFiles {
  private:
   std::vector<int64_t> keep_readable(const std::function<void(int64_t)>& examine);
   void keep(const std::vector<int64_t>& indices);
-  void assign_labels(const std::vector<std::string>& names, const char* why_none);
+  void assign_labels(const std::vector<std::string>& names, const std::string& why_none);
 
   std::string given_path_;
   std::string folder_;
@@ -66,5 +67,16 @@ class DataFiles {
   std::vector<std::string> description_;
   int64_t skipped_ = 0;
 };
+
+/// The files whose own name is `wanted`, in `folder` and up to `max_depth` levels below it, as
+/// DataFiles describes them.
+std::vector<DataFile> find_files(const std::string& folder,
+                                 const std::function<bool(std::string_view)>& wanted,
+                                 int max_depth = INT_MAX);
+
+/// The classes that the sub-folders of these files would give to training.
+std::vector<std::string> subfolder_classes(const std::vector<DataFile>& files);
+/// As in "3 classes: cat, dog, orc", cut short if there are many.
+std::string describe_classes(const std::vector<std::string>& classes);
 
 }  // namespace tapegrad::train

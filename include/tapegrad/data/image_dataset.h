@@ -16,14 +16,13 @@ enum class AxisOrder : uint8_t { automatic, nchw, nhwc };
 
 /// Settles what an npy, npz, HDF5 or safetensors file leaves open.
 struct ArrayOptions {
-  /// The array that holds the images, in a file with several (`--key`). Without its split, as in
-  /// "x" for "x_train" and "x_test", it serves for each.
+  /// The array that holds the images, in a file with several. Without its split, as in "x" for
+  /// "x_train" and "x_test", it serves for each.
   std::string key = {};
-  /// `--layout`.
   AxisOrder layout = AxisOrder::automatic;
-  /// The values of black and white (`--range`).
+  /// The values of black and white.
   std::optional<std::pair<double, double>> range = {};
-  /// The array that holds the labels: its name in the file, or an npy file's path (`--labels`).
+  /// The array that holds the labels: its name in the file, or an npy file's path.
   std::string labels = {};
 };
 

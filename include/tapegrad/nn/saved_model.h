@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "tapegrad/autograd/tensor.h"
 
@@ -37,5 +38,10 @@ struct SavedModel {
   /// A folder that diffusers' DDPMPipeline loads, with a warning if that cannot sample it as it is.
   void save_diffusers(const std::string& folder) const;
 };
+
+/// Whether a file or a folder is meant as a model. Only loading it shows damage.
+bool is_model(const std::string& path);
+/// The files that save_diffusers writes.
+std::vector<std::string> diffusers_files(const std::string& folder);
 
 }  // namespace tapegrad

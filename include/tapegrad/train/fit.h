@@ -23,6 +23,19 @@ struct Status {
   bool finished() const { return step >= steps; }
 };
 
+/// What a checkpoint says of its run.
+struct RunInfo {
+  Status status = {};
+  int64_t batch_size = 0;
+  double lr = 0;
+  uint64_t seed = 0;
+  /// The data set's fingerprint.
+  std::string data = {};
+};
+
+/// Of a run or its checkpoint. Any other model has none.
+std::optional<RunInfo> run_info(const std::string& model);
+
 struct Callbacks {
   /// Hears lines for the user: the data and its conversions, the model, the device.
   std::function<void(const std::string& line)> on_message = {};

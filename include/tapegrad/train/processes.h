@@ -5,12 +5,19 @@
 #include <string>
 #include <vector>
 
+#include "tapegrad/core/error.h"
 #include "tapegrad/data/loader.h"
 #include "tapegrad/nn/module.h"
 
 namespace tapegrad::train {
 
 class Group;
+
+/// An error that every process has thrown at once, so that one of them is enough to report it.
+class JointError : public Error {
+ public:
+  using Error::Error;
+};
 
 /// The processes that mpirun or srun started, which train one model on parts of each batch:
 ///

@@ -111,7 +111,7 @@ Keys candidates_for(const std::string& name, const io::ArrayFile& file, const st
     std::erase_if(keys, [&](const std::string& key) {
       return wanted.split != ArraySplit::none || ArrayName(key).rest != wanted.rest;
     });
-    require(!keys.empty(), R"({}: --key "{}" is not among its arrays: {})", name,
+    require(!keys.empty(), R"({}: `key` "{}" is not among its arrays: {})", name,
             io::escaped(asked), list_arrays(file));
   }
   if (!keys.empty()) return keys;
@@ -136,16 +136,16 @@ std::string images_key(const std::string& name, const io::ArrayFile& file, const
   const auto rank = [&](const std::string& key) { return unlikeliness(key, held_out); };
   const std::string& best = *std::ranges::min_element(keys, {}, rank);
   require(std::ranges::count(keys, rank(best), rank) == 1,
-          "{}: it is ambiguous which array holds the images; choose with --key among {}", name,
+          "{}: it is ambiguous which array holds the images; choose with `key` among {}", name,
           list_arrays(file));
   const ArrayName chosen(best);
   require(
       exact || held_out || !chosen.is_held_out(),
-      R"({}: "{}" only ever validates, and there is no training split; to train on it, name it with --key)",
+      R"({}: "{}" only ever validates, and there is no training split; to train on it, name it with `key`)",
       name, io::escaped(best));
   if (held_out && !chosen.is_held_out() && has_held_out_array(file)) {
     warn(text(
-        R"({}: --key takes "{}", which is not held out; a key without its split serves for each)",
+        R"({}: `key` takes "{}", which is not held out; a key without its split serves for each)",
         name, io::escaped(best)));
   }
   return best;

@@ -48,7 +48,7 @@ std::string describe_sizes(const std::map<Size, int64_t>& sizes, const Size& tar
   const bool crops = std::ranges::any_of(sizes, [&](const auto& entry) {
     return entry.first.first * target.second != entry.first.second * target.first;
   });
-  return text("resizing {} to {}{} (--size)", from, to_text(target),
+  return text("resizing {} to {}{} (`width and height`)", from, to_text(target),
               crops ? ", cropped to the centre" : "");
 }
 
@@ -62,7 +62,7 @@ std::string describe_channels(const ImageSource& source, int64_t channels) {
   }
   if (others.empty()) return text("keeping the channels: {}", io::channel_name(channels));
   const bool over_white = io::has_alpha(source.channels) && !io::has_alpha(channels);
-  return text("converting {} to {}{} (--channels)", others, io::channel_name(channels),
+  return text("converting {} to {}{} (`channels`)", others, io::channel_name(channels),
               over_white ? ", over white" : "");
 }
 

@@ -43,6 +43,11 @@ Labels numeric_labels(const std::string& name, const io::StoredArray& stored,
   return names.empty() ? number_classes(digits) : named;
 }
 
+bool is_idx_images(std::string_view name) {
+  return io::kind_by_name(name) == io::FileKind::idx && name.find("images") != name.npos &&
+         name.find("idx") != name.npos;
+}
+
 /// Of a file and its gzipped twin, the plain one sorts first. torchvision puts both in "raw".
 std::optional<std::string> find_idx(const std::string& folder, std::string_view prefix) {
   const auto wanted = [&](std::string_view name) {
@@ -98,9 +103,9 @@ Labels labels_beside(const std::string& path, const std::string& asked) {
        asked.empty() ? usual_labels(path, io::extension(path)) : Names{asked}) {
     if (io::exists(place)) return numeric_labels(io::escaped(place), *io::open_npy(place));
   }
-  require(asked.empty(), R"({}: --labels "{}" is neither an array in it nor an npy file)",
+  require(asked.empty(), R"({}: `labels` "{}" is neither an array in it nor an npy file)",
           io::escaped(path), io::escaped(asked));
-  fail("{}: has no labels: there is no labels.npy beside it; name them with --labels",
+  fail("{}: has no labels: there is no labels.npy beside it; name them with `labels`",
        io::escaped(path));
 }
 
@@ -110,7 +115,7 @@ Labels find_labels(const std::string& path, const io::ArrayFile& file, const std
   const std::string key = labels_key(file, images, asked);
   if (key.empty() && !asked.empty()) return labels_beside(path, asked);
   require(!key.empty(),
-          R"({}: has no labels: there is no array "labels" for "{}"; name them with --labels)",
+          R"({}: has no labels: there is no array "labels" for "{}"; name them with `labels`)",
           io::escaped(path), io::escaped(images));
   if (file.texts.contains(key)) return number_classes(file.texts.at(key)());
   return numeric_labels(text(R"({}: "{}")", io::escaped(path), io::escaped(key)),
@@ -129,12 +134,6 @@ ImageArray named_images(const std::string& path, const ImageDatasetOptions& opti
 
 }  // namespace
 
-bool is_idx_images(std::string_view name) {
-  return name.find("images") != std::string_view::npos &&
-         name.find("idx") != std::string_view::npos && !has_media_extension(name, Media::images) &&
-         !io::is_array_file(std::string(name));
-}
-
 std::optional<ImageArray> find_image_array(const std::string& path,
                                            const ImageDatasetOptions& options) {
   require(io::exists(path), "{}: there is no such file or folder", io::escaped(path));
@@ -144,7 +143,7 @@ std::optional<ImageArray> find_image_array(const std::string& path,
   if (!idx && (folder || !io::is_array_file(path))) return std::nullopt;
 
   require(!options.labels.enabled || options.labels.pattern.empty(),
-          "{}: --label-pattern needs a folder of image files, but these are in an array",
+          "{}: `label_pattern` needs a folder of image files, but these are in an array",
           io::escaped(path));
   ImageArray images = idx ? idx_images(*idx, options) : named_images(path, options);
   if (!options.labels.enabled) return images;

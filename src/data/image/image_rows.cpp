@@ -29,20 +29,18 @@ bool channels_first(const std::string& name, const Shape& shape, AxisOrder layou
     require(
         layout != AxisOrder::automatic || !could_be_channels(shape[2]),
         "{}: shape {} is ambiguous: it may be one picture rather than grey images (N, H, W); if "
-        "it is the latter, say --layout nhwc",
+        "it is the latter, set `layout` to nhwc",
         name, shape);
     return false;
   }
   if (layout == AxisOrder::automatic) {
-    require(
-        !could_be_channels(shape[1]) || !could_be_channels(shape[3]),
-        "{}: the layout of shape {} is ambiguous; settle it with --layout nchw or --layout nhwc",
-        name, shape);
+    require(!could_be_channels(shape[1]) || !could_be_channels(shape[3]),
+            "{}: the layout of shape {} is ambiguous; set `layout` to nchw or nhwc", name, shape);
     layout = could_be_channels(shape[1]) ? AxisOrder::nchw : AxisOrder::nhwc;
   }
   const bool first = layout == AxisOrder::nchw;
   require(could_be_channels(shape[first ? 1 : 3]),
-          "{}: images have 1 to 4 channels, but shape {} has {} with --layout {}", name, shape,
+          "{}: images have 1 to 4 channels, but shape {} has {} if `layout` is {}", name, shape,
           shape[first ? 1 : 3], first ? "nchw" : "nhwc");
   return first;
 }
@@ -96,7 +94,7 @@ Summary summarise(const ImageArray& images, const ReadRows& rows) {
 Range infer_range(const std::string& name, Dtype dtype, const Summary& seen) {
   if (dtype == uint8) {
     if (seen.high == 1) {
-      warn(text("{}: holds only 0 and 1, which is all but black; if 1 is white, say --range 0,1",
+      warn(text("{}: holds only 0 and 1, which is all but black; if 1 is white, set `range` to 0,1",
                 name));
     }
     return byte_range;
@@ -108,7 +106,7 @@ Range infer_range(const std::string& name, Dtype dtype, const Summary& seen) {
   if (seen.low >= 0 && seen.high >= 128 && seen.high <= 255) return byte_range;
   fail(
       "{}: the range is ambiguous: its values go from {:.6g} to {:.6g}, which is none of 0 to 1, "
-      "-1 to 1 and 0 to 255; give the values of black and white with --range LOW,HIGH",
+      "-1 to 1 and 0 to 255; set `range` to the values of black and white, as in 0,4095",
       name, seen.low, seen.high);
 }
 
@@ -148,7 +146,7 @@ ImageSource image_rows(const ImageArray& images, const ImageDatasetOptions& opti
   const Range range =
       options.array.range ? *options.array.range : infer_range(images.name, dtype, summary);
   require(std::isfinite(range.second - range.first) && range.first != range.second,
-          "--range takes two different numbers, but got {},{}", range.first, range.second);
+          "`range` takes two different numbers, but got {},{}", range.first, range.second);
   const bool floats = dtype != uint8 || range != byte_range;
 
   ImageSource source{.count = shape[0],

@@ -53,9 +53,6 @@ ImageSource image_rows(const ImageArray& images, const ImageDatasetOptions& opti
 std::optional<ImageArray> find_image_array(const std::string& path,
                                            const ImageDatasetOptions& options);
 
-/// Whether a file's own name is like train-images-idx3-ubyte.
-bool is_idx_images(std::string_view name);
-
 /// What the options and the machine allow to be kept in memory.
 int64_t memory_budget(const ImageDatasetOptions& options);
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "tapegrad/core/array.h"
+#include "tapegrad/io/file_info.h"
 
 // Pixels are (height, width, channels), as uint8 or as float32 in [0, 1]. The channels are grey,
 // grey and alpha, RGB, or RGBA. Alpha is not premultiplied.
@@ -12,20 +13,8 @@ namespace tapegrad::io {
 
 inline constexpr int64_t max_image_pixels = int64_t{1} << 28;
 
-/// An image as it is shown, that is, after its orientation.
-struct ImageHeader {
-  const char* format = "";
-  int64_t height = 0;
-  int64_t width = 0;
-  int64_t channels = 0;
-  /// Whether it has more than 8 bits a channel.
-  bool deep = false;
-};
-
 /// Whether a file starts as a PNG, JPEG, WebP, TIFF, GIF or BMP does. Its name does not matter.
 bool is_image(const std::string& path);
-
-ImageHeader read_image_header(const std::string& path);
 
 /// Upright pixels in sRGB: float32 from a deep file, and uint8 from any other. Of several frames or
 /// pages it gives the first. If `enough_side` is set, a JPEG may come smaller, which is much

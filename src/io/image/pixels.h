@@ -4,12 +4,11 @@
 #include <cstdint>
 
 #include "tapegrad/core/array.h"
+#include "tapegrad/io/file_info.h"
 
 // Conversions of the pixels of io/image.h. Each returns its argument if there is nothing to do.
 
 namespace tapegrad::io {
-
-inline constexpr int64_t max_resized_side = 8192;
 
 constexpr bool has_alpha(int64_t channels) { return channels == 2 || channels == 4; }
 
@@ -21,9 +20,6 @@ constexpr void store(float value, uint8_t& sample) {
   // Rounds as lrint would, but without a call, and takes NaN for 0.
   sample = static_cast<uint8_t>(value > 0 ? (std::min(value, 1.0F) * 255) + 0.5F : 0);
 }
-
-/// As in "RGBA".
-const char* channel_name(int64_t channels);
 
 /// Whether any pixel is less than opaque.
 bool has_transparency(const Array& pixels);

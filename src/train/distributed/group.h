@@ -6,16 +6,10 @@
 #include <string_view>
 #include <vector>
 
-#include "tapegrad/core/error.h"
+#include "tapegrad/train/processes.h"
 #include "train/distributed/transports/transport.h"
 
 namespace tapegrad::train {
-
-/// An error that every process has thrown at once.
-class JointError : public Error {
- public:
-  using Error::Error;
-};
 
 /// Several processes, as bytes and arrays pass between them. Each exchange begins with a roll call,
 /// which a process answers also when it has failed or is ending, so that none is left waiting.

@@ -2,7 +2,9 @@
 
 #include "core/check.h"
 #include "io/file.h"
+#include "io/folder.h"
 #include "nn/saved/model_files.h"
+#include "tapegrad/train/fit.h"
 
 namespace tapegrad::train {
 namespace {
@@ -72,6 +74,15 @@ void Checkpoint::save(const std::string& path) const {
   for (const auto& entry : optimizer) file.write_all("optimizer", to_arrays({entry}));
   write_set(file, "buffers", buffers);
   file.commit();
+}
+
+std::optional<RunInfo> run_info(const std::string& model) {
+  const std::string file = io::is_folder(model) ? model + "/" + checkpoint_name : model;
+  if (!io::exists(file) || !io::is_hdf5(file)) return std::nullopt;
+  const Checkpoint run = Checkpoint::load(file);
+  const Position& at = run.position;
+  const Status status = {at.step, run.plan.steps, at.loss, at.validation_loss, at.seconds};
+  return RunInfo{status, run.plan.batch_size, run.plan.lr, run.plan.seed, run.plan.data};
 }
 
 }  // namespace tapegrad::train

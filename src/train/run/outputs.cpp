@@ -76,13 +76,13 @@ void Outputs::claim_folder(const std::string& folder) const {
     const auto id = id_of(outer);
     if (!id) continue;
     if (inputs_.contains(*id)) {
-      fail("{} {} {}, and an input is never written to; choose another --out", io::escaped(folder),
+      fail("{} {} {}, and an input is never written to; choose another `out`", io::escaped(folder),
            outer == real ? "is the input" : "lies in the input", io::escaped(inputs_.at(*id)));
     }
     if (training_data_.contains(*id) && !is_in_a_run) {
       fail(
-          "{} would become part of the data that {} is trained on, in {}; choose another --out, or "
-          "insist with --overwrite",
+          "{} would become part of the data that {} is trained on, in {}; choose another `out`, or "
+          "insist with `overwrite`",
           io::escaped(folder), io::escaped(training_data_.at(*id)), io::escaped(outer.native()));
     }
     is_in_a_run |= is_run(outer);
@@ -94,7 +94,7 @@ void Outputs::claim(const std::string& path, const std::string& source) {
   const fs::path real = real_path(path);
   const auto id = id_of(real);
   if (id && around_inputs_.contains(*id)) {
-    fail("{} holds the input {}, and an input is never written to; choose another --out",
+    fail("{} holds the input {}, and an input is never written to; choose another `out`",
          io::escaped(path), io::escaped(around_inputs_.at(*id)));
   }
   const std::string& first = sources_.emplace(real, source).first->second;
@@ -102,7 +102,7 @@ void Outputs::claim(const std::string& path, const std::string& source) {
           io::escaped(first), io::escaped(source), io::escaped(path));
   std::error_code error;
   require(overwrite_ || !fs::exists(fs::symlink_status(real, error)),
-          "{} exists already: replace it with --overwrite, or choose another --out",
+          "{} exists already: replace it with `overwrite`, or choose another `out`",
           io::escaped(path));
 }
 
