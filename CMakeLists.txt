@@ -19,21 +19,15 @@ list(FILTER sources EXCLUDE REGEX "/(src/cli|io/on_demand|kernels/cuda|distribut
 add_library(tapegrad SHARED ${sources})
 compile_by_folder(tapegrad)
 add_library(tapegrad::tapegrad ALIAS tapegrad)
-set_target_properties(tapegrad PROPERTIES VERSION ${PROJECT_VERSION}
-                                          SOVERSION ${PROJECT_VERSION_MAJOR})
 target_compile_features(tapegrad PUBLIC cxx_std_20)
 target_include_directories(tapegrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                     PRIVATE ${TAPEGRAD_PRIVATE_INCLUDES})
-target_link_libraries(tapegrad PRIVATE ${TAPEGRAD_DEPENDENCIES})
-# nodelete: unloading a library that has started threads crashes them.
-target_link_options(tapegrad PRIVATE LINKER:-z,nodelete
-                    LINKER:--dynamic-list=${PROJECT_SOURCE_DIR}/cmake/shared_variables.list
-                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernels/cpu/*.cpp)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "$<$<OR:$<CONFIG:Release>,$<CONFIG:>>:-O3>;-ffp-contract=fast")
 
 include(cmake/Decoders.cmake)
+include(cmake/Exports.cmake)
 include(cmake/Cuda.cmake)
 
 if(TAPEGRAD_BUILD_PROGRAM OR TAPEGRAD_BUILD_TESTS)

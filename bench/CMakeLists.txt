@@ -1,3 +1,3 @@
 add_executable(op_time op_time.cpp peak.cpp)
 target_include_directories(op_time PRIVATE ${TAPEGRAD_PRIVATE_INCLUDES})
-target_link_libraries(op_time PRIVATE tapegrad fmt::fmt hwy::hwy)
+target_link_libraries(op_time PRIVATE tapegrad_internal fmt::fmt hwy::hwy)

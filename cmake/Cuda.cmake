@@ -28,7 +28,7 @@ add_library(tapegrad_cuda_settings INTERFACE)
 target_include_directories(tapegrad_cuda_settings INTERFACE ${TAPEGRAD_PRIVATE_INCLUDES})
 target_include_directories(tapegrad_cuda_settings SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS}
                                                                    ${CUDNN_INCLUDE_DIR})
-target_link_libraries(tapegrad_cuda_settings INTERFACE tapegrad fmt::fmt ${CUDNN_LIBRARY})
+target_link_libraries(tapegrad_cuda_settings INTERFACE fmt::fmt ${CUDNN_LIBRARY})
 # These libraries export nothing, so their kernels never replace the CPU's of the same names.
 target_link_options(tapegrad_cuda_settings INTERFACE LINKER:-z,nodelete
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/no_exports.map)
@@ -57,7 +57,7 @@ set(nvcc_options -std=c++20 --extended-lambda --expt-relaxed-constexpr -DFMT_USE
     -Werror=cross-execution-space-call)
 target_compile_options(tapegrad_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
 target_compile_definitions(tapegrad_cuda PRIVATE TAPEGRAD_GRID="kernels/cuda/grid.cuh")
-target_link_libraries(tapegrad_cuda PRIVATE tapegrad_cuda_settings CUDA::cublas CUDA::cufft)
+target_link_libraries(tapegrad_cuda PRIVATE tapegrad tapegrad_cuda_settings CUDA::cublas CUDA::cufft)
 target_link_options(tapegrad_cuda PRIVATE LINKER:--no-undefined)
 set_target_properties(tapegrad_cuda PROPERTIES INSTALL_RPATH $ORIGIN
                                                INSTALL_RPATH_USE_LINK_PATH ON)

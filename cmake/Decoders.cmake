@@ -16,7 +16,7 @@ function(add_decoder name)
                                                       ${TAPEGRAD_PRIVATE_INCLUDES})
   target_link_libraries(tapegrad_${name} PRIVATE $<TARGET_LINKER_FILE:tapegrad> fmt::fmt ${ARGN})
   target_link_options(tapegrad_${name} PRIVATE LINKER:--no-undefined
-                      LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+                      LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/module_exports.map)
   set_target_properties(tapegrad_${name} PROPERTIES INSTALL_RPATH $ORIGIN
                                                     INSTALL_RPATH_USE_LINK_PATH ON)
   add_dependencies(tapegrad_${name} tapegrad)

@@ -5,10 +5,12 @@ set(pack ${BINARY_DIR}/gpu-check)
 set(build ${pack}/build/release)
 file(REMOVE_RECURSE ${pack})
 
-file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${PROGRAMS} ${TESTS} MODULES ${BACKEND}
+# The two links of the library have one name. LIBRARY has all symbols, and so serves every program.
+file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${PROGRAMS} ${TESTS} MODULES ${LIBRARY} ${BACKEND}
      RESOLVED_DEPENDENCIES_VAR libraries
-     PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|resolv)\\.so" "^libcu(blas|da|dnn|fft)")
-file(COPY ${libraries} ${BACKEND} DESTINATION ${build}/lib FOLLOW_SYMLINK_CHAIN)
+     PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|resolv)\\.so" "^libcu(blas|da|dnn|fft)"
+                         "^libtapegrad\\.so")
+file(COPY ${libraries} ${LIBRARY} ${BACKEND} DESTINATION ${build}/lib FOLLOW_SYMLINK_CHAIN)
 file(COPY ${PROGRAMS} DESTINATION ${build}/bin)
 file(COPY ${TESTS} DESTINATION ${build}/tests)
 file(COPY ${SOURCE_DIR}/scripts/gpu-check DESTINATION ${pack}/scripts)

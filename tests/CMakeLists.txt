@@ -8,14 +8,14 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support OBJECT ${support_sources})
 compile_by_folder(test_support)
 target_include_directories(test_support PUBLIC . ${TAPEGRAD_PRIVATE_INCLUDES})
-target_link_libraries(test_support PUBLIC tapegrad fmt::fmt GTest::gmock GTest::gtest_main)
+target_link_libraries(test_support PUBLIC tapegrad_internal fmt::fmt GTest::gmock GTest::gtest_main)
 
 # One description of each op, for every check that applies to all of them.
 file(GLOB description_sources CONFIGURE_DEPENDS support/ops/*.cpp)
 add_library(op_descriptions STATIC ${description_sources})
 compile_by_folder(op_descriptions)
 target_include_directories(op_descriptions PUBLIC . ${TAPEGRAD_PRIVATE_INCLUDES})
-target_link_libraries(op_descriptions PUBLIC tapegrad fmt::fmt)
+target_link_libraries(op_descriptions PUBLIC tapegrad_internal fmt::fmt)
 
 add_subdirectory(capi)
 add_subdirectory(embedding)
@@ -60,18 +60,24 @@ endif()
 set_tests_properties(EachProcess.InTwo PROPERTIES LABELS train TIMEOUT 300
                                                   SKIP_REGULAR_EXPRESSION "skipped: no MPI")
 
+add_test(NAME Exports.AreExactlyWhatThePublicHeadersDeclare
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/layout/exports_test.py $<TARGET_FILE:tapegrad>
+                 $<TARGET_FILE:tapegrad_internal>)
+set_tests_properties(Exports.AreExactlyWhatThePublicHeadersDeclare PROPERTIES LABELS layout
+                                                                              SKIP_RETURN_CODE 77)
+
 add_subdirectory(docs)
 
 # Scripts build these in their own ways. Here they are only compiled, so that they keep up.
 file(GLOB sources CONFIGURE_DEPENDS fuzz/*.cpp install/*.cpp neon/*.cpp)
 add_library(built_by_scripts OBJECT ${sources})
 target_include_directories(built_by_scripts PRIVATE ${TAPEGRAD_PRIVATE_INCLUDES})
-target_link_libraries(built_by_scripts PRIVATE tapegrad fmt::fmt)
+target_link_libraries(built_by_scripts PRIVATE tapegrad_internal fmt::fmt)
 
 # Only bench/peer/gradients.py runs it, so it is built on request.
 add_executable(model_step EXCLUDE_FROM_ALL peer/model_step.cpp)
 set_target_properties(model_step PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
 target_include_directories(model_step PRIVATE ${TAPEGRAD_PRIVATE_INCLUDES})
-target_link_libraries(model_step PRIVATE tapegrad)
+target_link_libraries(model_step PRIVATE tapegrad_internal)
 
 add_subdirectory(cuda)

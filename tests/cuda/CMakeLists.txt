@@ -21,14 +21,14 @@ compile_by_folder(host_gpu)
 target_include_directories(host_gpu PRIVATE ..)
 target_compile_definitions(host_gpu PRIVATE TAPEGRAD_GRID="cuda/host/grid.h")
 target_compile_options(host_gpu PRIVATE -O1 -g1 -fsanitize=address)
-target_link_libraries(host_gpu PRIVATE tapegrad_cuda_settings)
+target_link_libraries(host_gpu PRIVATE tapegrad_internal tapegrad_cuda_settings)
 target_link_options(host_gpu PUBLIC -fsanitize=address)
 set_target_properties(host_gpu PROPERTIES LIBRARY_OUTPUT_DIRECTORY ..)
 
 add_executable(cuda_host_tests EXCLUDE_FROM_ALL)
 target_link_libraries(cuda_host_tests PRIVATE cuda_test_objects test_support -Wl,--no-as-needed host_gpu)
 add_executable(conformance_on_host EXCLUDE_FROM_ALL $<TARGET_OBJECTS:conformance>)
-target_link_libraries(conformance_on_host PRIVATE tapegrad fmt::fmt -Wl,--no-as-needed host_gpu)
+target_link_libraries(conformance_on_host PRIVATE tapegrad_internal fmt::fmt -Wl,--no-as-needed host_gpu)
 set_target_properties(cuda_host_tests conformance_on_host PROPERTIES RUNTIME_OUTPUT_DIRECTORY ..)
 
 set(TAPEGRAD_CASES "" CACHE FILEPATH "A file of conformance cases, for the checks of the back end")
@@ -49,5 +49,6 @@ add_custom_target(
   COMMAND ${CMAKE_COMMAND} -DSOURCE_DIR=${PROJECT_SOURCE_DIR} -DBINARY_DIR=${PROJECT_BINARY_DIR}
           "-DPROGRAMS=$<TARGET_FILE:tapegrad_cli>$<SEMICOLON>$<TARGET_FILE:conformance>"
           -DTESTS=$<TARGET_FILE:cuda_tests> -DBACKEND=$<TARGET_FILE:tapegrad_cuda>
-          -DCASES=${TAPEGRAD_CASES} -P ${PROJECT_SOURCE_DIR}/cmake/PackGpuCheck.cmake
+          -DLIBRARY=$<TARGET_SONAME_FILE:tapegrad_internal> -DCASES=${TAPEGRAD_CASES}
+          -P ${PROJECT_SOURCE_DIR}/cmake/PackGpuCheck.cmake
   VERBATIM)
