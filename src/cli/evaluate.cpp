@@ -27,7 +27,7 @@ int run(const EvaluateRequest& request) {
 Command evaluate_command() {
   const auto request = std::make_shared<EvaluateRequest>();
   train::EvaluateOptions& evaluate = request->evaluate;
-  std::vector<Option> options = {
+  const std::vector<Option> options = {
       model_option(request->model),
       required(text_option("data", "PATH", evaluate.data,
                            "The data; if it is split, the held-out part")),
@@ -36,11 +36,10 @@ Command evaluate_command() {
       device_option(evaluate.device),
       threads_option(),
   };
-  add_array_options(options, evaluate.array);
   return {.name = "evaluate",
           .summary = "Print a model's loss on some data, with fixed noise, as JSON",
           .example = "tapegrad evaluate runs/sprites --data unseen-sprites",
-          .options = options,
+          .options = joined({options, train::array_options(evaluate.array)}),
           .run = [request] { return run(*request); }};
 }
 

@@ -256,7 +256,7 @@ int run(const InspectRequest& request) {
 
 Command inspect_command() {
   const auto request = std::make_shared<InspectRequest>();
-  std::vector<Option> options = {
+  const std::vector<Option> options = {
       required(text_option("PATH", "PATH", request->path,
                            "A model, a data set, or one image, clip or file of arrays")),
       text_option(
@@ -269,11 +269,10 @@ Command inspect_command() {
       switch_option("conditional", request->labels.enabled, "Count the items of each class"),
       text_option("label_pattern", "REGEX", request->labels.pattern,
                   "Take the class from the first group in each file's name")};
-  add_array_options(options, request->array);
   return {.name = "inspect",
           .summary = "Describe a model, a data set or a file",
           .example = "tapegrad inspect photo.jpg --out photo.npy",
-          .options = options,
+          .options = joined({options, train::array_options(request->array)}),
           .run = [request] { return run(*request); }};
 }
 

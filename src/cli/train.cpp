@@ -1,3 +1,6 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
@@ -6,8 +9,6 @@
 
 #include "options.h"
 #include "progress.h"
-#include "tapegrad/core/threads.h"
-#include "tapegrad/io/file_info.h"
 #include "tapegrad/train/fit.h"
 #include "tapegrad/train/processes.h"
 
@@ -77,113 +78,54 @@ int run(const TrainOptions& options) {
   }
 }
 
-int64_t parse_side(const char* side, const std::string& given) try {
-  return parse_number<int64_t>(side, given, 1, io::max_resized_side);
-} catch (const OptionError&) {
-  throw OptionError(
-      fmt::format("the {} of --size WxH must be a whole number from 1 to {}, but is \"{}\"", side,
-                  io::max_resized_side, given));
+/// The flags of all tasks, each once. Two tasks may read one differently, so they only take note.
+std::vector<Option> task_options(std::map<std::string, std::string>& given) {
+  std::vector<Option> all;
+  std::map<std::string, std::vector<std::string>> owners;
+  TrainOptions unused;
+  for (const train::TaskType& task : train::task_types()) {
+    for (const Option& option : task.options(unused)) {
+      owners[option.name].push_back(task.name);
+      if (owners[option.name].size() > 1) continue;
+      all.push_back(
+          {option.name, option.value, option.help,
+           [&given, name = option.name](const std::string& text) { given[name] = text; }});
+    }
+  }
+  for (Option& option : all)
+    option.help += fmt::format(" [{}]", fmt::join(owners[option.name], ", "));
+  return all;
 }
 
-Option size_option(TrainOptions& o) {
-  const auto set = [&o](const std::string& given) {
-    const size_t cross = given.find_first_of("xX");
-    o.width = parse_side("width", given.substr(0, cross));
-    o.height = parse_side("height", given.substr(cross + 1));
-  };
-  return {"size", "WxH", "Scale and crop the images to this, or to NxN (default: as suits them)",
-          set,
-          [&o] { return o.width > 0 ? Json(fmt::format("{}x{}", o.width, o.height)) : Json(); }};
-}
-
-std::vector<Option> run_options(TrainOptions& o) {
-  return {
-      required(choice_option(
-          "TASK", o.task,
-          {{"image", "image"}, {"audio", "audio"}, {"vocoder", "vocoder"}, {"codec", "codec"}},
-          "What to learn")),
-      required(text_option("data", "PATH", o.data,
-                           "A folder of images, clips or IDX files, or a file of arrays")),
-      required(
-          text_option("out", "RUN", o.out, "The folder for the checkpoint, metrics and samples")),
-      switch_option("resume", o.resume, "Continue RUN if it has a checkpoint, else start it"),
-      overwrite_option(o.overwrite),
-      text_option("model", "FILE", o.model,
-                  "The network's JSON config (default: one that suits the data)"),
-      text_option("init", "MODEL", o.init,
-                  "Start from the weights of a run, export or diffusers folder"),
-      text_option("validate", "PATH", o.validate,
-                  "Data that is never trained on, for validation_loss"),
-      number_option("steps", o.steps, "Steps in all (default: by task, 2000 for images)", 1),
-      number_option("batch_size", o.batch_size,
-                    "Samples in a step (default: by their size, up to 64)", 1),
-      number_option("lr", o.lr, "The highest learning rate (default: by model, up to 0.002)"),
-      number_option("seed", o.seed, "Seeds the weights, the order and the noise (default: 0)"),
-      number_option("accumulate", o.accumulate,
-                    "Take each batch in N parts, in less memory (default: 1)", 1),
-      choice_option("objective", o.objective,
-                    {{"velocity", Objective::velocity},
-                     {"noise", Objective::noise},
-                     {"sample", Objective::sample},
-                     {"flow", Objective::flow}},
-                    "What a diffusion model predicts (default: velocity)"),
-      device_option(o.device),
-      choice_option("precision", o.precision,
-                    {{"fp32", float32}, {"bf16", bfloat16}, {"fp16", float16}},
-                    "The activations' type; 16 bits need a GPU (default: fp32)"),
-      number_option(
-          "threads", o.threads,
-          fmt::format("CPU threads of each process (default: an even share of the cores, here {})",
-                      available_cores()),
-          0, 1024),
-      number_option("log_every", o.log_every,
-                    fmt::format("Steps for each line of metrics.jsonl (default: {})", o.log_every)),
-      number_option("save_every", o.save_every,
-                    fmt::format("Steps between checkpoints (default: {})", o.save_every)),
-      number_option(
-          "sample_every", o.sample_every,
-          fmt::format("Steps between samples; 0 makes none (default: {})", o.sample_every)),
-      number_option("validate_every", o.validate_every,
-                    "Steps between validations (default: a fifth of the run)"),
-  };
-}
-
-void add_data_options(std::vector<Option>& options, TrainOptions& o) {
-  options.insert(
-      options.end(),
-      {
-          switch_option(
-              "conditional", o.conditional,
-              "Learn classes, from the data file, a metadata table or the sub-folders' names"),
-          text_option("label_pattern", "REGEX", o.label_pattern,
-                      "Take each class from the first group in the file's name"),
-          size_option(o),
-          number_option("channels", o.channels,
-                        "Channels of the images or clips (default: the data's)", 1, 4),
-          switch_option("flip", o.flip, "Mirror images at random"),
-          number_option("sample_rate", o.sample_rate,
-                        "Convert clips to this rate (default: the data's)", 1),
-          number_option("seconds", o.seconds, "The length of a clip (default: as suits the data)",
-                        0.001),
-      });
-  add_array_options(options, o.array);
+/// The chosen task reads what it knows. The rest goes to any other, for the library to refuse.
+TrainOptions with_task_options(TrainOptions options, std::map<std::string, std::string> given) {
+  std::vector<train::TaskType> tasks = train::task_types();
+  std::ranges::partition(tasks, [&](const auto& task) { return task.name == options.task; });
+  for (const train::TaskType& task : tasks) {
+    for (const Option& option : task.options(options)) {
+      if (const auto text = given.extract(option.name)) option.set(text.mapped());
+    }
+  }
+  require_usage(options.label_pattern.empty() || options.conditional,
+                "--label-pattern needs --conditional");
+  return options;
 }
 
 }  // namespace
 
 Command train_command() {
   const auto request = std::make_shared<TrainOptions>();
-  std::vector<Option> options = run_options(*request);
-  add_data_options(options, *request);
-  return {.name = "train",
-          .summary = "Train a model on a folder or a file of data",
-          .example = "tapegrad train image --data sprites --out runs/sprites --conditional",
-          .options = options,
-          .run = [request] {
-            require_usage(request->label_pattern.empty() || request->conditional,
-                          "--label-pattern needs --conditional");
-            return run(*request);
-          }};
+  const auto given = std::make_shared<std::map<std::string, std::string>>();
+  std::vector<std::pair<std::string, std::string>> names;
+  for (const train::TaskType& task : train::task_types()) names.emplace_back(task.name, task.name);
+  return {
+      .name = "train",
+      .summary = "Train a model on a folder or a file of data",
+      .example = "tapegrad train image --data sprites --out runs/sprites --conditional",
+      .options = joined({{required(choice_option("TASK", request->task, names, "What to learn"))},
+                         train::run_options(*request),
+                         task_options(*given)}),
+      .run = [=] { return run(with_task_options(*request, *given)); }};
 }
 
 }  // namespace tapegrad::cli

@@ -13,6 +13,16 @@ void Option::reject(const std::string& name, const std::string& expected,
       text("{} must be {}, but is \"{}\"", spelled(name), expected, io::escaped(given)));
 }
 
+std::vector<Option> joined(const std::vector<std::vector<Option>>& lists) {
+  std::vector<Option> all;
+  for (const std::vector<Option>& list : lists) {
+    for (const Option& option : list) {
+      if (std::ranges::count(all, option.name, &Option::name) == 0) all.push_back(option);
+    }
+  }
+  return all;
+}
+
 template <class T>
 T parse_number(const std::string& name, const std::string& given, T low, T high) {
   T number{};

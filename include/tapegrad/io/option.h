@@ -44,6 +44,9 @@ inline Option required(Option option) {
   return option;
 }
 
+/// Several lists as one, in which a name that comes again is left out.
+std::vector<Option> joined(const std::vector<std::vector<Option>>& lists);
+
 /// T is int, int64_t, uint64_t or double.
 template <class T>
 T parse_number(const std::string& name, const std::string& given,

@@ -78,7 +78,7 @@ class AudioTask : public DiffusionTask {
 };
 
 std::vector<Option> audio_options(TrainOptions& options) {
-  return clip_options(options, diffusion_options(options));
+  return joined({diffusion_options(options), clip_options(options)});
 }
 
 std::unique_ptr<Task> make_audio_task(const TaskSetup& setup) {

@@ -9,17 +9,16 @@
 
 namespace tapegrad::train {
 
-std::vector<Option> clip_options(TrainOptions& options, std::vector<Option> others) {
-  others.push_back(number_option("sample_rate", options.sample_rate,
-                                 "Convert clips to this rate (default: the data's)", 1));
-  others.push_back(number_option("seconds", options.seconds,
-                                 "The length of a clip (default: as suits the data)", 0.001, 300));
-  return others;
+std::vector<Option> clip_options(TrainOptions& options) {
+  return {number_option("sample_rate", options.sample_rate,
+                        "Convert clips to this rate (default: the data's)", 1),
+          number_option("seconds", options.seconds,
+                        "The length of a clip (default: as suits the data)", 0.001, 300)};
 }
 
 std::vector<Option> wave_options(TrainOptions& options) {
-  return clip_options(options, {number_option("channels", options.channels,
-                                              "The model takes one channel at a time", 1, 1)});
+  return joined({clip_options(options),
+                 {number_option("channels", options.channels, "One at a time", 1, 1)}});
 }
 
 int64_t samples_of(const TrainOptions& options, int64_t rate) {

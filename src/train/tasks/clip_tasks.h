@@ -15,8 +15,7 @@
 
 namespace tapegrad::train {
 
-/// `others`, and the options that convert clips.
-std::vector<Option> clip_options(TrainOptions& options, std::vector<Option> others);
+std::vector<Option> clip_options(TrainOptions& options);
 /// Those of a task that learns from mono waves without labels.
 std::vector<Option> wave_options(TrainOptions& options);
 

@@ -30,11 +30,9 @@ class ImageTask : public DiffusionTask {
 };
 
 std::vector<Option> image_options(TrainOptions& options) {
-  std::vector<Option> all = diffusion_options(options);
-  all.push_back(switch_option("flip", options.flip, "Mirror images at random"));
-  const std::vector<Option> of_arrays = array_options(options.array);
-  all.insert(all.end(), of_arrays.begin(), of_arrays.end() - 1);
-  return all;
+  return joined({diffusion_options(options),
+                 {switch_option("flip", options.flip, "Mirror images at random")},
+                 array_options(options.array)});
 }
 
 std::unique_ptr<Task> make_image_task(const TaskSetup& setup) {

@@ -1,8 +1,8 @@
 #include "train/tasks/network_choice.h"
 
 #include "core/check.h"
-#include "io/image/pixels.h"
 #include "nn/diffusion/config.h"
+#include "tapegrad/io/file_info.h"
 #include "tapegrad/nn/models/unet2d.h"
 
 namespace tapegrad::train {
@@ -23,8 +23,12 @@ nn::UNet2dConfig default_unet(int64_t pixels) {
 Option size_option(TrainOptions& o) {
   const auto set = [&o](const std::string& given) {
     const size_t cross = given.find_first_of("xX");
-    o.width = parse_number<int64_t>("size", given.substr(0, cross), 1, io::max_resized_side);
-    o.height = parse_number<int64_t>("size", given.substr(cross + 1), 1, io::max_resized_side);
+    try {
+      o.width = parse_number<int64_t>("size", given.substr(0, cross), 1, io::max_resized_side);
+      o.height = parse_number<int64_t>("size", given.substr(cross + 1), 1, io::max_resized_side);
+    } catch (const OptionError&) {
+      Option::reject("size", text("WxH or N, from 1 to {}", io::max_resized_side), given);
+    }
   };
   // A program may set one side alone.
   const auto get = [&o] {

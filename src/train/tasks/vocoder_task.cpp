@@ -71,9 +71,7 @@ class VocoderTask : public Task {
 };
 
 std::vector<Option> vocoder_options(TrainOptions& options) {
-  std::vector<Option> all = wave_options(options);
-  all.push_back(objective_option(options));
-  return all;
+  return joined({wave_options(options), {objective_option(options)}});
 }
 
 const bool has_vocoder_task =
