@@ -120,6 +120,16 @@ TEST(Includes, EachLayerUsesOnlyThoseAboveIt) {
   }
 }
 
+// It puts a unique symbol into whatever calls it, and a plug-in with one can never be unloaded.
+TEST(Includes, PublicHeadersNeverCallMakeShared) {
+  for (const auto& entry : fs::recursive_directory_iterator(TAPEGRAD_SOURCE_DIR "/include")) {
+    std::ifstream file(entry.path());
+    for (std::string line; entry.is_regular_file() && std::getline(file, line);) {
+      EXPECT_EQ(line.find("make_shared"), std::string::npos) << entry.path();
+    }
+  }
+}
+
 TEST(Includes, PublicHeadersNeedOnlyTheStandardLibrary) {
   for (const auto& [file, header] : includes_under("include/tapegrad")) {
     // The one header whose job is to convert to and from Eigen, and which no other includes.

@@ -60,7 +60,7 @@ auto graphed(std::function<Tensor(Tensors...)> function, const GraphOptions& opt
       return std::vector{function(inputs[Index]...)};
     }(std::index_sequence_for<Tensors...>());
   };
-  return [graph = std::make_shared<Graph>(on_list, options)](Tensors... inputs) {
+  return [graph = std::shared_ptr(std::make_unique<Graph>(on_list, options))](Tensors... inputs) {
     return (*graph)({inputs...}).front();
   };
 }

@@ -63,7 +63,8 @@ class Loader {
   explicit Loader(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options = {});
   template <std::derived_from<Dataset> D>
   explicit Loader(D dataset, const LoaderOptions& options = {})
-      : Loader(std::make_shared<const D>(std::move(dataset)), options) {}
+      : Loader(std::shared_ptr<const Dataset>(std::make_unique<const D>(std::move(dataset))),
+               options) {}
   Loader(Loader&&) noexcept;
   Loader& operator=(Loader&&) noexcept;
   ~Loader();

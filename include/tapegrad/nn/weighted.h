@@ -52,7 +52,7 @@ class WeightedLayer : public Layer {
   /// it before an optimiser takes the parameters.
   template <std::derived_from<Parametrization> P>
   void parametrize(P stage) {
-    prepend(std::make_shared<P>(std::move(stage)));
+    prepend(std::make_unique<P>(std::move(stage)));
   }
   /// Whether it has a stage of this type.
   bool has(const std::type_info& type) const;

@@ -45,7 +45,7 @@ class Optimizer {
   /// More parameters, with a rule of their own.
   template <std::derived_from<Rule> R>
   void add_group(const std::vector<Tensor>& parameters, const R& rule) {
-    append_group(parameters, [rule] { return std::make_shared<R>(rule); });
+    append_group(parameters, [rule] { return std::make_unique<R>(rule); });
   }
   size_t group_count() const;
 

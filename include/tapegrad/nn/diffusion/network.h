@@ -25,7 +25,8 @@ class DenoisingNetwork : public Component {
   explicit DenoisingNetwork(const Json& config) : Component(config), sizes_(config) {}
 
   /// `noisy` is (N, channels, ...), and its dtype is that of all activations. The timesteps are
-  /// float32 (N), and each condition has a row for each sample.
+  /// float32 (N), and each condition has a row for each sample. On a GPU it runs in a Graph, so
+  /// it must neither read a tensor on the host nor upload one.
   virtual Tensor predict(const Tensor& noisy, const Tensor& timesteps,
                          const NamedTensors& conditions) const = 0;
 
