@@ -1,5 +1,5 @@
 # The code of these pages is compiled and run. The README's trains for minutes, and is only compiled.
-foreach(path README docs/tutorial docs/pytorch docs/processes)
+foreach(path README docs/architecture docs/tutorial docs/pytorch docs/processes)
   cmake_path(GET path FILENAME page)
   set(markdown ${PROJECT_SOURCE_DIR}/${path}.md)
   set(extract ${CMAKE_CURRENT_SOURCE_DIR}/extract.cmake)
