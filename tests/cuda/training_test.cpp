@@ -120,6 +120,58 @@ TEST_P(TaskOnGpu, TrainsInHalfPrecision) {
 INSTANTIATE_TEST_SUITE_P(, TaskOnGpu, testing::Values("image", "audio", "vocoder", "codec"),
                          [](const auto& info) { return info.param; });
 
+/// Two phases with noise of their own, the second of which reads an extra of the batch.
+class Rivals : public train::Task {
+ public:
+  explicit Rivals(const train::TaskSetup& /*setup*/) {}
+
+  nn::Module& model() override { return model_; }
+  std::shared_ptr<const train::Dataset> data() const override { return std::make_shared<Data>(); }
+  ModelSettings settings() const override { return {{"task", "image"}}; }
+  train::Recipe recipe() const override { return {.graph = true}; }
+
+  std::vector<train::Phase> phases() override {
+    const auto loss_on = [this](const char* name) {
+      return [this, name](const train::Batch& batch, Random& random) {
+        return train::Loss{
+            mse_loss(second_(first_(batch[name])), randn_like(batch.images, random))};
+      };
+    };
+    return {{"first", {&first_}, loss_on("images")}, {"second", {&second_}, loss_on("other")}};
+  }
+
+ private:
+  struct Data : train::Dataset {
+    int64_t size() const override { return 50; }
+    Shape item_shape() const override { return {4}; }
+    void read(int64_t index, Random& /*random*/, std::span<float> item) const override {
+      std::ranges::fill(item, static_cast<float>(index) / 50);
+    }
+    NamedTensors extras(int64_t /*index*/, Random& random) const override {
+      return {{"other", randn({4}, random)}};
+    }
+  };
+
+  nn::Model model_;
+  nn::Linear& first_ = model_.add("model", nn::Linear(4, 4));
+  nn::Linear& second_ = model_.add("rival", nn::Linear(4, 4));
+};
+
+TEST_F(Training, ReplaysPhasesWithNewNoiseAndNewExtras) {
+  const auto make = [](const train::TaskSetup& setup) { return std::make_unique<Rivals>(setup); };
+  const auto here = options("image", "cpu", cpu);
+  const auto there = options("image", "cuda", cuda);
+  train::fit(here, {}, make);
+  std::vector<int64_t> allocated = {bytes_allocated_by_thread()};
+  const auto note = [&](const train::Status& /*status*/) {
+    allocated.push_back(bytes_allocated_by_thread());
+    return true;
+  };
+  train::fit(there, {.on_step = note}, make);
+  EXPECT_LT(4 * (allocated[5] - allocated[4]), allocated[2] - allocated[1]);
+  expect_close_losses(there.out, here.out, 1e-4);
+}
+
 /// A user's task whose loss takes a factor from the host, which changes after a capture would.
 class Annealed : public train::Task {
  public:
