@@ -7,6 +7,7 @@
 #include <cmath>
 #include <utility>
 
+#include "autograd/scoped_value.h"
 #include "core/allocator.h"
 #include "core/check.h"
 #include "io/file.h"
@@ -129,7 +130,7 @@ class Run {
 
   void start(const TaskFactory& factory) {
     const SavedModel init = options_.init.empty() ? SavedModel() : SavedModel::load(options_.init);
-    const nn::ModelsForTraining training(device_ == cpu);
+    const ScopedValue training(nn::models_are_for_training, device_ == cpu);
     build(factory, init);
     try {
       if (!options_.init.empty()) task_->start_from(init);
