@@ -14,10 +14,8 @@ using Slot = ModuleTree::Slot;
 /// Converts every tensor before it replaces any, so that running out of memory changes nothing.
 void convert(const ModuleTree& tree, const std::function<Array(const Array&)>& conversion) {
   std::vector<std::pair<Tensor, Array>> results;
-  for (const Role role : {Role::parameter, Role::buffer, Role::unsaved_buffer}) {
-    tree.visit_distinct(role, [&](const std::string& /*name*/, const Slot& slot) {
-      results.emplace_back(slot.tensor, conversion(slot.tensor.array()));
-    });
+  for (const Tensor& tensor : tree.tensors({Role::parameter, Role::buffer, Role::unsaved_buffer})) {
+    results.emplace_back(tensor, conversion(tensor.array()));
   }
   for (const auto& [tensor, array] : results) {
     if (array.storage() != tensor.array().storage()) tensor.set_array(array);
@@ -85,19 +83,10 @@ std::vector<std::pair<std::string, Tensor>> Module::named_parameters() const {
   return all;
 }
 
-std::vector<Tensor> Module::parameters() const {
-  std::vector<Tensor> all;
-  for (const auto& [name, parameter] : named_parameters()) all.push_back(parameter);
-  return all;
-}
+std::vector<Tensor> Module::parameters() const { return tree().tensors({Role::parameter}); }
 
 std::vector<Tensor> Module::buffers() const {
-  std::vector<Tensor> all;
-  for (const Role role : {Role::buffer, Role::unsaved_buffer}) {
-    tree().visit_distinct(
-        role, [&](const std::string& /*name*/, const Slot& slot) { all.push_back(slot.tensor); });
-  }
-  return all;
+  return tree().tensors({Role::buffer, Role::unsaved_buffer});
 }
 
 int64_t Module::parameter_count() const {

@@ -24,6 +24,15 @@ void ModuleTree::visit_distinct(Role role, const Visitor& visitor) const {
   });
 }
 
+std::vector<Tensor> ModuleTree::tensors(std::initializer_list<Role> roles) const {
+  std::vector<Tensor> all;
+  for (const Role role : roles) {
+    visit_distinct(role,
+                   [&](const auto& /*name*/, const Slot& slot) { all.push_back(slot.tensor); });
+  }
+  return all;
+}
+
 void ModuleTree::require_free(const std::string& name) const {
   require(!name.empty() && name.find_first_of("./") == std::string::npos,
           "Module: a name must not be empty or hold '.' or '/', but got \"{}\"", name);
@@ -57,16 +66,13 @@ thread_local std::vector<std::weak_ptr<ModuleTree>> watched;
 /// Whether nothing more is to be learnt about the module.
 bool examine(const ModuleTree& tree) {
   bool optimized = false;
-  tree.visit([&](const std::string& /*name*/, const ModuleTree::Slot& slot) {
-    optimized |= slot.tensor.variable()->is_optimized;
-  });
-  if (optimized) return true;
-
   std::string example;
   tree.visit([&](const std::string& name, const ModuleTree::Slot& slot) {
+    optimized |= slot.tensor.variable()->is_optimized;
     const Array& gradient = slot.tensor.variable()->grad;
     if (gradient && example.empty()) example = text("{} {}", name, gradient);
   });
+  if (optimized) return true;
   if (example.empty()) return false;
   warn(
       text("a {} with {} gets gradients, but no optimiser holds its parameters; if it is a child, "

@@ -33,6 +33,8 @@ struct ModuleTree {
   void visit(const Visitor& visitor, const std::string& prefix = "") const;
   /// The same for one role, and a tensor that stands in several places only once.
   void visit_distinct(Role role, const Visitor& visitor) const;
+  /// The distinct tensors of each of these roles in turn.
+  std::vector<Tensor> tensors(std::initializer_list<Role> roles) const;
 
   Tensor& add_slot(Slot slot);
   void require_free(const std::string& name) const;

@@ -95,14 +95,6 @@ void take_from_first(Group& group, const Tensor& x) {
   x.copy_(Tensor(on_host));
 }
 
-std::vector<Tensor> saved_buffers(const nn::Module& model) {
-  std::vector<Tensor> buffers;
-  nn::ModuleTree::of(model).visit_distinct(
-      nn::ModuleTree::Role::buffer,
-      [&](const std::string& /*name*/, const auto& slot) { buffers.push_back(slot.tensor); });
-  return buffers;
-}
-
 }  // namespace
 
 Processes::Processes() : group_(Group::join()) {
@@ -131,7 +123,7 @@ void Processes::average_gradients(nn::Module& model, int64_t samples) const {
   const NoGrad no_grad;
   const int64_t total = average_parameters(*group_, model.parameters(), samples);
   std::vector<Tensor> statistics;
-  for (const Tensor& x : saved_buffers(model)) {
+  for (const Tensor& x : nn::ModuleTree::of(model).tensors({nn::ModuleTree::Role::buffer})) {
     is_floating(x.dtype()) ? statistics.push_back(x) : take_from_first(*group_, x);
   }
   average(*group_, statistics, samples, total);

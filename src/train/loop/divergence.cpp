@@ -7,7 +7,6 @@
 #include "core/check.h"
 #include "nn/finite.h"
 #include "nn/module/borrowed_random.h"
-#include "nn/module/module_tree.h"
 #include "tapegrad/autograd/tape.h"
 #include "train/loop/phases.h"
 
@@ -22,11 +21,7 @@ double trial_loss(Task& task, const Batch& batch, const Plan& plan) {
   const BorrowedRandom random(plan.seed);
   default_random().seek(batch.step + 1);
   std::vector<std::pair<Tensor, Tensor>> buffers;
-  nn::ModuleTree::of(task.model()).visit([&](const std::string& /*name*/, const auto& slot) {
-    if (slot.role != nn::ModuleTree::Role::parameter) {
-      buffers.emplace_back(slot.tensor, slot.tensor.clone());
-    }
-  });
+  for (const Tensor& x : task.model().buffers()) buffers.emplace_back(x, x.clone());
   const int64_t count = ceil_div(batch.images.size(0), plan.accumulate);
   const double loss = measure_phases(task, batch.part(0, count), default_random())["loss"].item();
   for (const auto& [buffer, before] : buffers) buffer.copy_(before);
