@@ -15,6 +15,8 @@ class Evaluator {
             const TaskFactory& factory);
 
   const Dataset& data() const { return *task_->data(); }
+  /// Fails if that data holds what is trained on, under whatever name.
+  void check_held_out(const Dataset& training, const TrainOptions& options) const;
 
   /// The means of "loss" and the task's figures. Each item gets the same noise every time.
   Figures operator()(const StateDict& weights);

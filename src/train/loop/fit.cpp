@@ -21,7 +21,6 @@
 #include "train/distributed/warning_relay.h"
 #include "train/loop/divergence.h"
 #include "train/loop/evaluator.h"
-#include "train/loop/overlap.h"
 #include "train/loop/plan.h"
 #include "train/loop/stepper.h"
 #include "train/run/run_folder.h"
@@ -72,7 +71,7 @@ class Run {
       TrainOptions held_out = options_;
       held_out.data = options_.validate;
       validator_.emplace(held_out, task_->settings(), device_, factory);
-      check_held_out(*task_->data(), validator_->data(), options_);
+      validator_->check_held_out(*task_->data(), options_);
     }
   }
 
