@@ -92,8 +92,6 @@ std::string dump(const char* class_name, const Config& config) {
   return json.dump();
 }
 
-int64_t product(const std::vector<int64_t>& values) { return Shape(values).numel(); }
-
 }  // namespace
 
 CodecConfig checked(const CodecConfig& config, const std::string& source) {
@@ -148,7 +146,7 @@ CodecConfig CodecConfig::with_json(std::string_view json, const std::string& sou
 
 std::string CodecConfig::to_json() const { return dump("Codec", *this); }
 
-int64_t CodecConfig::hop() const { return product(strides); }
+int64_t CodecConfig::hop() const { return Shape(strides).numel(); }
 
 double CodecConfig::bit_rate() const {
   return static_cast<double>(sample_rate * codebooks) * std::log2(codebook_size) /
@@ -190,7 +188,7 @@ DiffWaveConfig DiffWaveConfig::with_json(std::string_view json, const std::strin
 
 std::string DiffWaveConfig::to_json() const { return dump("DiffWave", *this); }
 
-int64_t DiffWaveConfig::hop() const { return product(upsample_strides); }
+int64_t DiffWaveConfig::hop() const { return Shape(upsample_strides).numel(); }
 
 int64_t DiffWaveConfig::context_frames() const {
   int64_t reach = 0;

@@ -4,7 +4,6 @@
 #include "io/arrays/safetensors.h"
 #include "io/checksum.h"
 #include "io/file.h"
-#include "io/folder.h"
 #include "tapegrad/kernels/copy.h"
 #include "tapegrad/nn/model.h"
 
@@ -86,21 +85,7 @@ SavedModel read_weights(const std::string& path) {
   return {.settings = metadata, .weights = to_tensors(arrays)};
 }
 
-std::vector<std::string> files_of_model(const std::string& path) {
-  if (!io::is_folder(path)) return {path};
-  std::vector<std::string> files = diffusers_files(path);
-  for (const char* name : {checkpoint_name, "metrics.jsonl", "samples", "unet", "config.json",
-                           "scheduler_config.json", "diffusion_pytorch_model.safetensors"}) {
-    files.push_back(path + "/" + name);
-  }
-  return files;
-}
-
-StateDict to_tensors(const io::Arrays& arrays) {
-  StateDict tensors;
-  for (const auto& [name, array] : arrays) tensors.emplace(name, array);
-  return tensors;
-}
+StateDict to_tensors(const io::Arrays& arrays) { return {arrays.begin(), arrays.end()}; }
 
 io::Arrays to_arrays(const StateDict& tensors) {
   io::Arrays arrays;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "io/arrays/hdf5.h"
 #include "tapegrad/nn/module.h"
@@ -39,9 +38,6 @@ std::string checksum_of(const io::Arrays& arrays, const io::Metadata& metadata =
 void write_weights(const std::string& path, const StateDict& weights, io::Metadata metadata);
 /// Any safetensors file, with its metadata as the settings. If it has a checksum, that must hold.
 SavedModel read_weights(const std::string& path);
-
-/// What a model at this path may consist of, whether it is a file, a run or a pipeline folder.
-std::vector<std::string> files_of_model(const std::string& path);
 
 /// The settings and the weights, as the files have them.
 SavedModel read_diffusers_folder(const std::string& folder);

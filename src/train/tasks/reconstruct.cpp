@@ -13,21 +13,17 @@
 namespace tapegrad::train {
 namespace {
 
-using Pass = std::function<void(const std::string& in, const std::string& out, const Progress&)>;
+using Pass = std::function<void(const std::string& in, const std::string& out)>;
 
-Pass pass_through(const SavedModel& model, const ReconstructOptions& options) {
+Pass pass_through(const SavedModel& model, Device device, const VocodeOptions& vocode) {
   if (model.task() == "codec") {
-    return [codec = AudioCodec(model, options.device)](const auto& in, const auto& out,
-                                                       const auto&) { codec.reconstruct(in, out); };
+    return std::bind_front(&AudioCodec::reconstruct, AudioCodec(model, device));
   }
   require(model.task() == "vocoder",
           "reconstruct takes a vocoder or a codec, but {} is a model of the task {}", model.source,
           io::escaped(model.task()));
-  return [vocoder = Vocoder(model, options.device), vocode = options.vocode](
-             const auto& in, const auto& out, const auto& progress) {
-    VocodeOptions own = vocode;
-    own.progress = progress;
-    vocoder.reconstruct(in, out, own);
+  return [vocoder = Vocoder(model, device), vocode](const auto& in, const auto& out) {
+    vocoder.reconstruct(in, out, vocode);
   };
 }
 
@@ -41,10 +37,11 @@ std::string path_in(const std::string& folder, const std::string& name) {
 void reconstruct(const SavedModel& model, const ReconstructOptions& options) {
   auto [in, out, vocode, device, outputs] = options;
   require(!in.empty() && !out.empty(), "reconstruct: in and out must not be empty");
-  const Pass pass = pass_through(model, options);
+  const bool is_folder = io::is_folder(in);
+  const Progress of_clips = is_folder ? std::exchange(vocode.progress, {}) : Progress();
+  const Pass pass = pass_through(model, device, vocode);
   outputs.reads(in).claim_folder(out);
 
-  const bool is_folder = io::is_folder(in);
   std::vector<std::pair<std::string, std::string>> jobs;
   if (is_folder) {
     const AudioFolder folder(in, {}, Split::all);
@@ -61,10 +58,8 @@ void reconstruct(const SavedModel& model, const ReconstructOptions& options) {
 
   for (int64_t done = 0; const auto& [from, to] : jobs) {
     io::make_parent_folders(to);
-    pass(from, to, is_folder ? Progress() : vocode.progress);
-    if (is_folder && vocode.progress && !vocode.progress(++done, std::ssize(jobs))) {
-      throw Cancelled("reconstruct: cancelled");
-    }
+    pass(from, to);
+    if (of_clips && !of_clips(++done, std::ssize(jobs))) throw Cancelled("reconstruct: cancelled");
   }
 }
 
