@@ -6,7 +6,7 @@
 #include "kernels/checks.h"
 #include "nn/audio/streaming.h"
 #include "nn/audio/trained.h"
-#include "nn/diffusion/scheduler_json.h"
+#include "nn/diffusion/config.h"
 #include "nn/finite.h"
 #include "tapegrad/autograd/graph.h"
 #include "tapegrad/autograd/ops.h"

@@ -1,7 +1,6 @@
 #include "nn/diffusion/config.h"
 
 #include "core/check.h"
-#include "nn/diffusion/scheduler_json.h"
 
 namespace tapegrad {
 namespace {

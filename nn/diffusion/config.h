@@ -2,7 +2,8 @@
 
 #include "tapegrad/nn/diffusion/diffusion_model.h"
 
-// A PipelineConfig as the settings "scheduler" and "pipeline".
+// A PipelineConfig as the settings "scheduler" and "pipeline". The first is a diffusers
+// scheduler_config.json, which holds its `schedule`, and most of its `sampler`.
 namespace tapegrad {
 
 PipelineConfig read_pipeline_config(const SavedModel& saved);
@@ -13,5 +14,23 @@ PipelineConfig resolved(PipelineConfig config, const nn::NetworkSizes& network);
 
 /// As the key "sample_size" holds it.
 Json size_json(const Shape& size);
+
+/// The release whose files these are.
+inline constexpr const char* diffusers_version = "0.35.2";
+
+/// A key that is absent has diffusers' default. `source` is what errors call the text.
+PipelineConfig read_scheduler_json(const std::string& json, const std::string& source);
+std::string scheduler_json(const PipelineConfig& config);
+
+/// Whether the setting "pipeline" chooses the sampler. It does unless the scheduler has been
+/// swapped for another class than is written here.
+bool has_own_sampler(const ModelSettings& settings);
+
+/// Names the class and the options of the scheduler that sampling by `config` leaves out.
+void warn_of_unapplied_options(const ModelSettings& settings, const PipelineConfig& config,
+                               const std::string& source);
+
+/// As in "DDPMScheduler".
+std::string scheduler_class(const std::string& json);
 
 }  // namespace tapegrad

@@ -1,10 +1,9 @@
-#include "nn/diffusion/scheduler_json.h"
-
 #include <algorithm>
 #include <array>
 #include <string_view>
 
 #include "core/check.h"
+#include "nn/diffusion/config.h"
 #include "nn/diffusion/spacing.h"
 #include "tapegrad/io/json.h"
 

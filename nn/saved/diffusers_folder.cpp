@@ -9,7 +9,6 @@
 #include "io/file.h"
 #include "io/folder.h"
 #include "nn/diffusion/config.h"
-#include "nn/diffusion/scheduler_json.h"
 #include "nn/saved/model_files.h"
 #include "tapegrad/nn/audio/audio_pipeline.h"
 #include "tapegrad/nn/lora.h"

@@ -1,4 +1,4 @@
-#include "nn/diffusion/scheduler_json.h"
+#include "nn/diffusion/config.h"
 #include "tapegrad/autograd/ops/loss.h"
 #include "tapegrad/autograd/ops/shape.h"
 #include "tapegrad/nn/audio/vocoder.h"

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "nn/audio/streaming.h"
-#include "nn/diffusion/scheduler_json.h"
+#include "nn/diffusion/config.h"
 #include "support/errors.h"
 #include "support/scratch.h"
 #include "tapegrad/autograd/gradcheck.h"
