@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <utility>
 
 #include "core/arithmetic.h"
@@ -33,6 +34,35 @@ float held_value(float held) { return held; }
 float held_value(int16_t held) { return static_cast<float>(held) / full_scale; }
 
 }  // namespace
+
+AudioFolder::AudioFolder(const std::string& path, const LabelOptions& labels, Split split)
+    : files_(path, Media::audio, labels, split), clips_(files_.survey([](const std::string& file) {
+        const ClipInfo clip = ClipInfo::measure(file);
+        require(clip.samples > 0, "{}: the clip has no samples", io::escaped(file));
+        return clip;
+      })) {}
+
+int AudioFolder::sample_rate() const {
+  std::map<int, int64_t, std::greater<>> counts;
+  for (const ClipInfo& clip : clips_) ++counts[clip.sample_rate];
+  return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })
+      ->first;
+}
+
+int64_t AudioFolder::channels() const {
+  return std::ranges::max(clips_, {}, &ClipInfo::channels).channels;
+}
+
+double AudioFolder::typical_seconds() const {
+  std::vector<double> seconds;
+  seconds.reserve(clips_.size());
+  for (const ClipInfo& clip : clips_) {
+    seconds.push_back(static_cast<double>(clip.samples) / clip.sample_rate);
+  }
+  const auto typical = seconds.begin() + (std::ssize(seconds) * 19 / 20);
+  std::ranges::nth_element(seconds, typical);
+  return *typical;
+}
 
 /// The folder's clips as the options convert them, and which items each one makes.
 class AudioDataset::Clips {

@@ -5,7 +5,6 @@
 #include "core/check.h"
 #include "core/parallel.h"
 #include "data/find_files.h"
-#include "data/label_table.h"
 #include "data/labels.h"
 #include "data/splits.h"
 #include "io/checksum.h"

@@ -1,5 +1,3 @@
-#include "data/label_table.h"
-
 #include <algorithm>
 #include <array>
 #include <filesystem>
@@ -11,6 +9,7 @@
 
 #include "core/check.h"
 #include "data/find_files.h"
+#include "data/labels.h"
 #include "io/csv.h"
 #include "io/file.h"
 #include "tapegrad/io/json.h"

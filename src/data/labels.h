@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tapegrad/data/data_files.h"
@@ -25,5 +27,16 @@ Labels number_classes(const std::vector<std::string>& names);
 /// Takes on a model's `classes`. If there are none, it drops the classes that do not occur.
 void settle_classes(Labels& labels, const std::vector<std::string>& classes,
                     const std::string& path);
+
+/// Whether a file's own name is metadata.csv or metadata.jsonl.
+bool is_label_table(std::string_view name);
+
+/// The class that the `tables` give each of the `files`, or an empty name. Both are found in
+/// `folder`, which ends in a slash, and a table names files from where it lies. An empty `column`
+/// takes one with a usual name, and if no table has such a column there is no result.
+std::optional<std::vector<std::string>> classes_in_tables(const std::string& folder,
+                                                          const std::vector<DataFile>& tables,
+                                                          const std::vector<DataFile>& files,
+                                                          const std::string& column);
 
 }  // namespace tapegrad::train

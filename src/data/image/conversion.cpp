@@ -1,11 +1,10 @@
-#include "data/image/conversion.h"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <map>
 
 #include "core/check.h"
+#include "data/image/image_source.h"
 #include "io/image/pixels.h"
 
 namespace tapegrad::train {

@@ -7,7 +7,7 @@
 #include "core/arithmetic.h"
 #include "core/check.h"
 #include "core/machine.h"
-#include "data/image/conversion.h"
+#include "data/image/image_source.h"
 #include "io/image/pixels.h"
 
 namespace tapegrad::train {

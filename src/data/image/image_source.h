@@ -53,6 +53,18 @@ ImageSource image_rows(const ImageArray& images, const ImageDatasetOptions& opti
 std::optional<ImageArray> find_image_array(const std::string& path,
                                            const ImageDatasetOptions& options);
 
+/// What the images of a source are converted to.
+struct ImageConversion {
+  int64_t height = 0;
+  int64_t width = 0;
+  int64_t channels = 0;
+  /// Whether every image is like that already.
+  bool changes_nothing = false;
+  std::vector<std::string> description = {};
+};
+
+ImageConversion choose_conversion(const ImageSource& source, const ImageDatasetOptions& options);
+
 /// What the options and the machine allow to be kept in memory.
 int64_t memory_budget(const ImageDatasetOptions& options);
 
