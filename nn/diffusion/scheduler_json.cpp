@@ -10,8 +10,6 @@
 namespace tapegrad {
 namespace {
 
-using io::Json;
-
 // The two that are written here.
 constexpr const char* beta_class = "DDPMScheduler";
 constexpr const char* flow_class = "FlowMatchEulerDiscreteScheduler";

@@ -2,8 +2,6 @@
 
 #include <bit>
 #include <cmath>
-#include <functional>
-#include <numeric>
 
 #include "core/arithmetic.h"
 #include "core/check.h"

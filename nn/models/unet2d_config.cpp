@@ -9,8 +9,6 @@
 namespace tapegrad::nn {
 namespace {
 
-using io::Json;
-
 constexpr int64_t max_levels = 16;
 constexpr int64_t max_layers_per_block = 64;
 constexpr int64_t max_size = int64_t{1} << 20;

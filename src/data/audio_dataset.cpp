@@ -7,7 +7,6 @@
 
 #include "core/arithmetic.h"
 #include "core/parallel.h"
-#include "data/labels.h"
 #include "io/file.h"
 #include "io/spill_file.h"
 #include "kernels/checks.h"
