@@ -3,7 +3,6 @@
 #include "io/audio/audio.h"
 #include "kernels/checks.h"
 #include "nn/audio/streaming.h"
-#include "nn/audio/trained.h"
 #include "nn/finite.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/autograd/tape.h"
@@ -37,7 +36,10 @@ nn::Spectrograms::Spectrograms(const Json& config)
                                  .hop = number(config, "hop", LogMelOptions::largest_n_fft),
                                  .n_mels = number(config, "n_mels", 16384)}))),
       frames(number(config, "frames", int64_t{1} << 20U)),
-      samples(number(config, "samples", frames * log_mel.options().hop)) {}
+      samples(number(config, "samples", frames * log_mel.options().hop)) {
+  config.ignore({"_class_name"});
+  config.reject_unknown_keys();
+}
 
 Tensor nn::Spectrograms::decode(const Tensor& pictures) const {
   const Device device = buffers().front().device();
@@ -60,7 +62,7 @@ AudioPipeline AudioPipeline::load(const std::string& path, Device device) {
 }
 
 AudioPipeline::AudioPipeline(const SavedModel& saved, Device device)
-    : pipeline_(of_task(saved, "audio"), device),
+    : pipeline_(saved.require_task("audio"), device),
       space_(std::make_shared<nn::Spectrograms>(
           pipeline_.model().get<nn::Spectrograms>("audio").json())) {
   const Shape expected = {pipeline_.sample_shape()[0], log_mel().options().n_mels, space_->frames};

@@ -40,6 +40,14 @@ nn::NetworkSizes::NetworkSizes(const Json& config)
                                : Shape::filled(2, size.as<int64_t>());
 }
 
+StateDict nn::DenoisingNetwork::relabelled(StateDict weights, const std::vector<int64_t>& labels,
+                                           int64_t none) const {
+  bool are_same = labels.empty() == (none == 0);
+  for (int64_t i = 0; i < std::ssize(labels); ++i) are_same &= labels[i] == i;
+  require(are_same, "its classes are others, which takes a network that overrides relabelled()");
+  return weights;
+}
+
 Json size_json(const Shape& size) {
   if (size.size() == 2 && size[0] == size[1]) return size[0];
   return std::vector(size.begin(), size.end());

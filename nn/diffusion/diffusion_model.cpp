@@ -31,8 +31,10 @@ DiffusionModel::DiffusionModel(nn::Model components, const PipelineConfig& confi
               (sizes.out_channels < sizes.in_channels && !conditioners_.empty()),
           "Pipeline: the network must predict its {} input channels, but out_channels is {}",
           sizes.in_channels, sizes.out_channels);
-  for (const nn::Space* space : all<nn::Space>()) {
+  for (nn::Space* space : all<nn::Space>()) {
     require(std::exchange(space_, space) == nullptr, "Pipeline: a model has at most one space");
+    // The loss would be least with a space that maps everything to nothing.
+    space->freeze();
   }
   if (config_.classes.empty()) return;
   classes_ =
@@ -68,8 +70,10 @@ Shape DiffusionModel::padded_shape() const {
 }
 
 Tensor DiffusionModel::padded(const Tensor& x) const {
+  const Shape own = sample_shape();
   const Shape full = padded_shape();
-  if (x.dim() != full.size() + 1 || x.shape().slice(2, x.dim()) == full.slice(1, full.size())) {
+  if (own == full || x.dim() != own.size() + 1 ||
+      x.shape().slice(2, x.dim()) != own.slice(1, own.size())) {
     return x;
   }
   std::vector<int64_t> amounts;
@@ -80,18 +84,13 @@ Tensor DiffusionModel::padded(const Tensor& x) const {
 }
 
 std::pair<NamedTensors, NamedTensors> DiffusionModel::conditions(const NamedTensors& inputs) const {
-  const Shape sample = sample_shape();
   NamedTensors told;
   NamedTensors blanks;
   for (const nn::Conditioner* conditioner : conditioners_) {
     NamedTensors own = conditioner->encode(inputs);
     for (auto& [name, value] : own) {
       require(!told.contains(name), "Pipeline: two conditioners give \"{}\"", name);
-      // A picture of the sample's size must stay aligned with it.
-      if (value.dim() > 2 &&
-          value.shape().slice(2, value.dim()) == sample.slice(1, sample.size())) {
-        value = padded(value);
-      }
+      value = padded(value);
     }
     blanks.merge(conditioner->blank(own));
     told.merge(own);
@@ -102,9 +101,6 @@ std::pair<NamedTensors, NamedTensors> DiffusionModel::conditions(const NamedTens
 Tensor DiffusionModel::loss(const NamedTensors& batch, Random& random, Dtype precision) const {
   const Tensor& items = batch["images"];
   const Tensor clean = space_ != nullptr ? space_->encode(items) : items;
-  const Shape given = clean.shape().slice(1, clean.dim());
-  require(given == sample_shape() || given == padded_shape(),
-          "DiffusionModel: its samples are {}, but the batch has {}", sample_shape(), given);
   const auto [noisy, timesteps, target] = schedule_.corrupt(padded(clean), random);
   auto [told, blanks] = conditions(batch);
   if (training() && !blanks.empty()) {
@@ -123,10 +119,10 @@ Denoiser DiffusionModel::denoiser(const SampleOptions& options, int64_t offset,
   require(classes_ || options.label.empty(),
           "sample: this model has no classes, so it cannot make a \"{}\"",
           io::escaped(options.label));
-  require(!conditioners_.empty() || options.inputs.empty(),
-          "sample: this model has no conditioner to take the `inputs`");
   NamedTensors inputs;
   for (const auto& [name, x] : options.inputs) {
+    require(!all<nn::Conditioner>().empty() || (classes_ && name == "labels"),
+            "sample: this model has no conditioner to take the input \"{}\"", name);
     Shape rows = x.shape();
     rows[0] = count;
     inputs[name] = x.size(0) == 1 ? x.expand(rows) : x.narrow(0, offset, count);
@@ -151,11 +147,11 @@ Denoiser DiffusionModel::denoiser(const SampleOptions& options, int64_t offset,
 
 ModelSettings DiffusionModel::settings() const {
   ModelSettings settings = pipeline_settings(config_);
-  // diffusers draws noise of the sample_size, and pads nothing.
-  const Shape full = padded_shape();
-  settings["model"] =
-      network_->json().set("sample_size", size_json(full.slice(1, full.size()))).dump(2);
   settings.merge(configs());
+  // diffusers draws noise of a UNet's sample_size, and pads nothing.
+  if (Json unet = network_->json(); unet["_class_name"] == "UNet2DModel") {
+    settings["model"] = unet.set("sample_size", size_json(padded_shape().slice(1, 3))).dump(2);
+  }
   return settings;
 }
 

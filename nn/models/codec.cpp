@@ -5,7 +5,6 @@
 
 #include "kernels/checks.h"
 #include "nn/models/audio_configs.h"
-#include "nn/models/register.h"
 #include "tapegrad/autograd/ops/arithmetic.h"
 #include "tapegrad/nn/activations.h"
 
@@ -70,7 +69,7 @@ Sequential make_decoder(const CodecConfig& config) {
   return layers;
 }
 
-const bool has_codec = register_network<Codec, CodecConfig>("Codec");
+const bool has_codec = register_component<Codec, CodecConfig>("Codec");
 
 }  // namespace
 

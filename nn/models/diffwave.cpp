@@ -6,7 +6,6 @@
 #include "kernels/checks.h"
 #include "kernels/slots/conv.h"
 #include "nn/models/audio_configs.h"
-#include "nn/models/register.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/autograd/record.h"
 #include "tapegrad/kernels/sum.h"
@@ -43,7 +42,7 @@ Tensor band_taps(int64_t n_mels) {
   return (tap == arange(3)).to(float32).reshape({-1, 3});
 }
 
-const bool has_diffwave = register_network<DiffWave, DiffWaveConfig>("DiffWave");
+const bool has_diffwave = register_component<DiffWave, DiffWaveConfig>("DiffWave");
 
 }  // namespace
 

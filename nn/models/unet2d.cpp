@@ -4,7 +4,6 @@
 
 #include "core/check.h"
 #include "nn/models/model_memory.h"
-#include "nn/models/register.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/nn/layers.h"
 
@@ -169,7 +168,7 @@ void check_input(const UNet2dConfig& config, const Tensor& x) {
           config.block_out_channels.size(), multiple, x.array());
 }
 
-const bool has_unet = register_network<UNet2d, UNet2dConfig>("UNet2DModel");
+const bool has_unet = register_component<UNet2d, UNet2dConfig>("UNet2DModel");
 
 }  // namespace
 

@@ -1,5 +1,7 @@
 #include "tapegrad/nn/model.h"
 
+#include <algorithm>
+#include <array>
 #include <mutex>
 #include <typeindex>
 
@@ -11,6 +13,14 @@
 
 namespace tapegrad::nn {
 namespace {
+
+/// The other settings, and the other metadata of an export.
+bool is_reserved(std::string_view name) {
+  constexpr std::array reserved = {"task",     "task_options",   "scheduler",
+                                   "pipeline", "labels",         "label_pattern",
+                                   "format",   "format_version", "checksum"};
+  return std::ranges::count(reserved, name) > 0;
+}
 
 struct ComponentTable {
   static ComponentTable& get() {
@@ -63,8 +73,7 @@ std::pair<std::string, std::string> split_name(const std::string& name) {
 Model::Model(const SavedModel& saved) : Model() {
   const BorrowedRandom random;
   for (const auto& [name, value] : saved.settings) {
-    // A scheduler names a class of diffusers, and is no module.
-    if (name == "task" || name == "scheduler") continue;
+    if (is_reserved(name) || value.find("\"_class_name\"") == std::string::npos) continue;
     const Json config = Json::parse(value, saved.source);
     if (config.is_object() && config.has("_class_name")) add(name, config);
   }
@@ -115,17 +124,11 @@ void Model::reject(const std::string& name, const std::type_info& type) const {
 ModelSettings Model::configs() const {
   ModelSettings settings;
   for (const auto& [name, module] : components()) {
-    require(name != "task" && name != "scheduler" && name != "pipeline",
-            "Model: a component cannot be called \"{}\", which is a setting of its own", name);
+    require(!is_reserved(name),
+            "Model: a component cannot be called \"{}\", which files use for something else", name);
     if (const auto* own = dynamic_cast<Component*>(module)) settings[name] = own->json().dump(2);
   }
   return settings;
-}
-
-void Model::freeze() {
-  eval();
-  zero_grad();
-  requires_grad_(false);
 }
 
 }  // namespace tapegrad::nn

@@ -119,6 +119,12 @@ void Module::zero_grad() {
   for (const Tensor& parameter : parameters()) parameter.zero_grad();
 }
 
+void Module::freeze() {
+  eval();
+  zero_grad();
+  requires_grad_(false);
+}
+
 void Module::to(Device device) {
   convert(tree(), [&](const Array& values) { return kernels::to(values, device); });
 }

@@ -82,8 +82,11 @@ LoadResult Module::load_state_dict(const StateDict& state, const LoadOptions& op
 }  // namespace tapegrad::nn
 
 const tapegrad::Tensor& tapegrad::NamedTensors::operator[](const std::string& name) const {
-  if (const auto found = find(name); found != end()) return found->second;
+  if (const auto found = find(name); found != end() && found->second.defined())
+    return found->second;
   std::vector<std::string> names;
-  for (const auto& entry : *this) names.push_back(entry.first);
+  for (const auto& [other, tensor] : *this) {
+    if (tensor.defined()) names.push_back(other);
+  }
   fail("there is no tensor \"{}\"{}", name, nn::listed("there are only", names));
 }

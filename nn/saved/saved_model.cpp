@@ -89,6 +89,12 @@ const std::string& SavedModel::setting(const std::string& name) const {
   return found->second;
 }
 
+const SavedModel& SavedModel::require_task(const std::string& expected) const {
+  require(task() == expected, "{} is a model of the task {}, and not of {}", source,
+          io::escaped(task()), io::escaped(expected));
+  return *this;
+}
+
 void SavedModel::save_safetensors(const std::string& path) const {
   require(!io::exists(path) || io::is_folder(path) || !io::is_hdf5(path),
           "{}: an export does not replace a checkpoint", io::escaped(path));

@@ -33,17 +33,21 @@ int64_t shuffled(int64_t index, int64_t size, uint64_t seed, uint64_t epoch) {
 
 }  // namespace
 
-Batch::Batch(NamedTensors tensors, std::vector<int64_t> indices, int64_t step)
-    : NamedTensors(std::move(tensors)),
-      images(std::as_const(*this)["images"]),
-      clips(images),
-      labels(contains("labels") ? at("labels") : Tensor()),
-      indices(std::move(indices)),
-      step(step) {}
+// The entries that the members refer to must stay where they are.
+Batch& Batch::operator=(const Batch& other) {
+  if (this == &other) return *this;
+  std::erase_if(*this, [&](const auto& entry) { return !other.contains(entry.first); });
+  for (const auto& [name, tensor] : other) (*this)[name] = tensor;
+  indices = other.indices;
+  step = other.step;
+  return *this;
+}
 
 Batch Batch::part(int64_t first, int64_t count) const {
   NamedTensors rows;
-  for (const auto& [name, tensor] : *this) rows[name] = tensor.narrow(0, first, count);
+  for (const auto& [name, tensor] : *this) {
+    if (tensor.defined()) rows[name] = tensor.narrow(0, first, count);
+  }
   return {rows, {indices.begin() + first, indices.begin() + first + count}, step};
 }
 

@@ -222,14 +222,122 @@ TEST_F(OwnParts, AnAdapterIsSavedWithItsNetworkAndMergedForDiffusers) {
   }
 }
 
+TEST_F(OwnParts, AUsersTaskFineTunesABuiltInRunWithAdaptersAlone) {
+  save_image(scratch / "data/a.png", rand({1, 4, 4}));
+  TrainOptions run = options("image", 2);
+  run.model = scratch.write("net.json", R"({"block_out_channels": [4]})");
+  run.sample_every = 0;
+  fit(run);
+  const TaskFactory adapted = [](const TaskSetup& setup) {
+    nn::Model parts;
+    nn::add_lora(parts.add("model", Json::parse(setup.base.at("model"), "base")), {.rank = 1});
+    return std::make_unique<DiffusionTask>(setup, DiffusionModel(std::move(parts)),
+                                           std::make_shared<ImageDataset>(setup.options.data));
+  };
+  TrainOptions tuning = options("adapt", 3);
+  tuning.out = scratch / "tuned";
+  tuning.init = run.out;
+  fit(tuning, {.on_step = [](const Status& status) { return status.step < 2; }}, adapted);
+  EXPECT_TRUE(fit(tuning, {}, adapted).finished());
+
+  SavedModel tuned = SavedModel::load(tuning.out);
+  for (const auto& [name, weight] : SavedModel::load(run.out).weights) {
+    EXPECT_TRUE(equal(tuned.weights.at(name), weight)) << name;
+  }
+  EXPECT_GT(amax(abs(tuned.weights.at("conv_out.lora_B"))).item(), 0);
+  const double loss = evaluate(tuned, {.data = run.data}, adapted).at("loss");
+  tuned.settings["task"] = "image";
+  EXPECT_EQ(evaluate(tuned, {.data = run.data}).at("loss"), loss);
+}
+
+TEST_F(OwnParts, ANetworkThatCannotRelabelRefusesOtherClasses) {
+  for (const char* name : {"data/a/1.png", "data/b/2.png", "other/b/1.png", "other/c/2.png"}) {
+    save_image(scratch / name, rand({1, 2, 2}));
+  }
+  TrainOptions run = options("image", 1);
+  run.conditional = true;
+  run.model = scratch.write("net.json", R"({"_class_name": "PixelNet"})");
+  fit(run);
+  run.init = std::exchange(run.out, scratch / "same");
+  EXPECT_TRUE(fit(run).finished());
+  run.out = scratch / "tuned";
+  run.data = scratch / "other";
+  EXPECT_ERROR(fit(run), "relabelled()");
+}
+
+/// Has a weight for each of its positions, and takes them in fours.
+struct Positions : nn::DenoisingNetwork {
+  explicit Positions(const Json& config) : DenoisingNetwork(config) {}
+
+  Tensor predict(const Tensor& noisy, const Tensor& /*timesteps*/,
+                 const NamedTensors& /*conditions*/) const override {
+    return noisy * pad(gains, {0, noisy.size(2) - gains.size(0)});
+  }
+  int64_t size_multiple() const override { return 4; }
+
+  Tensor& gains = add_parameter("gains", rand(sizes().sample_size));
+};
+
+TEST_F(OwnParts, ANetworkOfWavesIsLoadedAtTheLengthThatItWasBuiltFor) {
+  nn::register_component<Positions>("Positions");
+  const Pipeline own{Positions(Json::object({{"sample_size", Json::list({10})}}))};
+  const Tensor samples = Pipeline(own.saved()).sample();
+  EXPECT_EQ(samples.shape(), (Shape{1, 1, 10}));
+  EXPECT_TRUE(equal(samples, own.sample()));
+}
+
+TEST_F(OwnParts, ASpaceNeverLearnsFromTheDiffusionLoss) {
+  struct Learned : Scaled {
+    using Scaled::Scaled;
+    Tensor& gain = add_parameter("gain", ones({1}));
+  };
+  nn::Model parts = nn::model_of(PixelNet(Json::object({{"sample_size", 2}})));
+  const Learned& space = parts.add("space", Learned(Json::object({{"by", 1}})));
+  const DiffusionModel model(std::move(parts));
+  EXPECT_FALSE(space.gain.requires_grad() || space.training());
+}
+
+TEST_F(OwnParts, AComponentCannotTakeANameThatFilesUse) {
+  for (const char* name : {"format", "checksum", "labels", "scheduler"}) {
+    nn::Model parts;
+    parts.add(name, Hint(Json::object()));
+    EXPECT_ERROR(parts.configs(), name, "cannot be called");
+  }
+}
+
+TEST_F(OwnParts, AnExportLoadsWithNotesThatAreNoJson) {
+  SavedModel saved = Pipeline(PixelNet(Json::object({{"sample_size", 2}}))).saved();
+  saved.settings["licence"] = "free for all uses";
+  EXPECT_EQ(Pipeline(saved).sample_shape(), (Shape{1, 2, 2}));
+}
+
+TEST_F(OwnParts, ABatchsMembersAreItsNamedTensors) {
+  Batch batch;
+  batch = Loader(Pairs(), {.batch_size = 2}).batch(0);
+  Batch copy = batch;
+  copy.images = copy.images * 0;
+  EXPECT_EQ(amax(abs(copy.part(1, 1)["images"])).item(), 0);
+  EXPECT_EQ(amax(abs(copy.clips)).item(), 0);
+  EXPECT_EQ(amax(abs(batch.images)).item(), 10);
+}
+
 TEST_F(OwnParts, ARunKeepsItsTasksOwnOptions) {
   TrainOptions run = options("pairs", 2);
   run.extra = {{"scale", 20}};
   fit(run);
   EXPECT_TRUE(fit(options("pairs", 3)).finished());
   EXPECT_EQ(Pipeline::load(run.out).decode(ones({1, 1, 3, 3})).mean().item(), 20);
+  const SavedModel saved = SavedModel::load(run.out);
+  saved.save_safetensors(scratch / "file");
+  const TaskFactory expecting = [](const TaskSetup& setup) {
+    EXPECT_EQ(setup.options.extra_or("scale", 0), 20);
+    return make_task(setup);
+  };
+  evaluate(SavedModel::load(scratch / "file"), {.data = "any"}, expecting);
+  fit({.task = "pairs", .data = "any", .out = scratch / "tuned", .init = run.out, .steps = 1}, {},
+      expecting);
   run.extra = {{"scale", 30}};
-  EXPECT_ERROR(fit(run), "`scale` was 20, and is now 30");
+  EXPECT_ERROR(fit(run), "scale was 20, and is now 30");
 }
 
 TEST_F(OwnParts, ATaskTakesOnlyItsOwnOptionsWithinTheirRange) {

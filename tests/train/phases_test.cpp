@@ -26,7 +26,7 @@ struct Number : nn::Module {
 
 /// The leader is drawn to 1, and the follower to the leader, by plain steps of half the distance.
 struct Chase : Task {
-  Chase() { guide.requires_grad_(false); }
+  Chase() { guide.freeze(); }
 
   nn::Module& model() override { return parts; }
   std::shared_ptr<const Dataset> data() const override { return std::make_shared<Zeros>(); }
@@ -44,7 +44,7 @@ struct Chase : Task {
       return Loss{square(follower.value - leader.value).sum() * scale,
                   {{"noise", randn({1}, random)}}};
     };
-    return {{"leader", {&leader, &guide}, lead}, {second_name, {&follower}, follow}};
+    return {{"leader", {&leader, &guide}, lead}, {second_name, {second}, follow}};
   }
 
   OptimizerFactory optimizer = [](const auto& parameters, double lr, const auto& step) {
@@ -56,6 +56,8 @@ struct Chase : Task {
   Number& leader = parts.add("model", Number());
   Number& follower = parts.add("follower", Number());
   Number& guide = parts.add("guide", Number());
+  Number outsider;
+  nn::Module* second = &follower;
 };
 
 class Phases : public testing::Test {
@@ -122,6 +124,34 @@ TEST_F(Phases, SeveralNeedNamesOfTheirOwn) {
     change = [name](Chase& task) { task.second_name = name; };
     EXPECT_ERROR(train("run", 1, 1), "name of its own");
   }
+}
+
+TEST_F(Phases, WhatNoCheckpointCouldHoldIsRefusedBeforeTheFirstStep) {
+  const Callbacks never = {
+      .on_step = [](const Status& /*status*/) -> bool { throw Error("a step"); }};
+  options.out = scratch / "run";
+  change = [](Chase& task) { task.second = &task.outsider; };
+  EXPECT_ERROR(fit(options, never, factory), "follower", "part of model()");
+  change = [](Chase& task) { task.second = nullptr; };
+  EXPECT_ERROR(fit(options, never, factory), "follower", "part of model()");
+  change = [](Chase& task) {
+    task.optimizer = [](const auto& parameters, double /*lr*/, const auto& /*step*/) {
+      return std::make_unique<optim::SGD>(parameters);
+    };
+  };
+  EXPECT_ERROR(fit(options, never, factory), "StepOptions");
+}
+
+TEST_F(Phases, AStartFromAModelKeepsANewComponentAndNamesADroppedOne) {
+  const test::Warnings warnings;
+  Chase task;
+  task.guide.value.fill_(7);
+  task.start_from({.weights = {{"value", full({1}, 2)},
+                               {"follower/value", full({1}, 3)},
+                               {"critic/value", full({1}, 4)}}});
+  EXPECT_EQ(cat({task.leader.value, task.follower.value, task.guide.value}).to_vector<double>(),
+            (std::vector{2.0, 3.0, 7.0}));
+  EXPECT_EQ(warnings.count("\"critic\", which this run drops"), 1);
 }
 
 TEST_F(Phases, AUsersOptimiserTrainsAndResumesToTheSameBits) {

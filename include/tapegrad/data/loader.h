@@ -13,20 +13,24 @@
 
 namespace tapegrad::train {
 
-/// Named tensors with a row for each item: "images", "labels" if the data set has classes, and its
-/// extras, as in `batch["caption"]`.
+/// Named tensors with a row for each item: "images", "labels", and the data set's extras,
+/// as in `batch["caption"]`.
 struct Batch : NamedTensors {
   Batch() = default;
-  Batch(NamedTensors tensors, std::vector<int64_t> indices, int64_t step);
+  Batch(NamedTensors tensors, std::vector<int64_t> indices, int64_t step)
+      : NamedTensors(std::move(tensors)), indices(std::move(indices)), step(step) {}
+  Batch(const Batch& other) : Batch(other, other.indices, other.step) {}
+  Batch& operator=(const Batch& other);
+  ~Batch() = default;
 
   /// Items [first, first + count) of it.
   Batch part(int64_t first, int64_t count) const;
 
-  /// Both are batch["images"], the items as float32: use the name that reads well.
-  Tensor images;
-  Tensor clips;
-  /// batch["labels"], as int64, or undefined.
-  Tensor labels;
+  /// The items, as float32. Use the name that reads well.
+  Tensor& images = (*this)["images"];
+  Tensor& clips = images;
+  /// int64, or undefined if the data set has no classes.
+  Tensor& labels = (*this)["labels"];
   /// Which items these are.
   std::vector<int64_t> indices;
   /// Counted from 0.

@@ -6,7 +6,8 @@
 
 namespace tapegrad::nn {
 
-/// A module that its config builds again, so that a file can hold it.
+/// A module that its config builds again, so that a file can hold it. Only adapters may be added to
+/// it after its constructor.
 class Component : public Module {
  public:
   explicit Component(Json config) : json_(std::move(config)) {}
@@ -24,14 +25,15 @@ using ComponentFactory = std::function<std::unique_ptr<Component>(const Json& co
 bool register_component(const std::string& class_name, const std::type_info& type,
                         ComponentFactory factory);
 
-/// The same for a class whose constructor takes the config. A key that it does not read is an
-/// error.
-template <std::derived_from<Component> C>
+/// The same for a class whose constructor takes the config, or a `Config` that from_json() makes.
+template <std::derived_from<Component> C, class Config = Json>
 bool register_component(const std::string& class_name) {
   return register_component(class_name, typeid(C), [](const Json& config) {
-    auto component = std::make_unique<C>(config);
-    config.reject_unknown_keys();
-    return component;
+    if constexpr (std::same_as<Config, Json>) {
+      return std::make_unique<C>(config);
+    } else {
+      return std::make_unique<C>(Config::from_json(config.dump(), config.source()));
+    }
   });
 }
 
@@ -71,9 +73,6 @@ class Model : public Module {
 
   /// The config of each Component, under its name.
   ModelSettings configs() const;
-
-  /// Readies it for inference: in eval mode, and without gradients.
-  void freeze();
 
  private:
   Module& named(Module& newest);

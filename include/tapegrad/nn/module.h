@@ -87,6 +87,8 @@ class Module {
   /// With false, freezes every parameter.
   void requires_grad_(bool required = true);
   void zero_grad();
+  /// Stops all learning, that of running statistics too: eval(), and no gradients.
+  void freeze();
 
   void to(Device device);
   /// Converts the parameters and buffers that hold floats.

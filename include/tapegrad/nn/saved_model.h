@@ -32,6 +32,8 @@ struct SavedModel {
   /// Fails if there is no such setting.
   const std::string& setting(const std::string& name) const;
   const std::string& task() const { return setting("task"); }
+  /// Fails unless it is a model of this task.
+  const SavedModel& require_task(const std::string& expected) const;
 
   /// One file of weights, with the settings as its metadata.
   void save_safetensors(const std::string& path) const;

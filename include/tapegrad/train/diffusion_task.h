@@ -12,6 +12,7 @@ class DiffusionTask : public Task {
       : options_(setup.options), model_(std::move(model)), data_(std::move(data)) {}
 
   DiffusionModel& model() override { return model_; }
+  const DiffusionModel& model() const { return model_; }
   std::shared_ptr<const Dataset> data() const override { return data_; }
   ModelSettings settings() const override;
   Recipe recipe() const override;
@@ -19,7 +20,7 @@ class DiffusionTask : public Task {
     return {.total = model_.loss(batch, random, options_.precision)};
   }
   void to(Device device) override { model_.to(device); }
-  /// The classes may differ from the source's, and a component that it lacks starts as it is.
+  /// The classes may differ from the source's, whose adapters are merged.
   void start_from(const SavedModel& saved) override;
 
  private:

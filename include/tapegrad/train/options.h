@@ -65,7 +65,7 @@ struct TrainOptions {
   /// Starts afresh in a folder that holds a run, unless `resume` continues it.
   bool overwrite = false;
 
-  /// A task's options that have no field here, as in `{{"bit_rate", 4000}}`. A run keeps them.
+  /// A task's options that have no field here, as in `{{"bit_rate", 4000}}`. Its model keeps them.
   std::map<std::string, Json> extra = {};
 
   template <class T>

@@ -85,8 +85,9 @@ class Task {
 
   /// Moves the model and the task's constants.
   virtual void to(Device device) { model().to(device); }
-  /// Takes the weights that the option `init` names.
-  virtual void start_from(const SavedModel& saved) { model().load_state_dict(saved.weights); }
+  /// Takes the weights that the option `init` names. An adapter or a whole component that they lack
+  /// stays as it is.
+  virtual void start_from(const SavedModel& saved);
   /// Shows what the averaged weights can do, in files whose paths start with `stem`.
   virtual void write_samples(const SavedModel& /*averaged*/, const std::string& /*stem*/,
                              Device /*device*/) const {}
@@ -113,6 +114,8 @@ struct TaskType {
   /// Those that it takes besides run_options(). Any other task's are an error.
   OptionList options = [](TrainOptions& /*options*/) { return std::vector<Option>(); };
   TaskFactory make = {};
+  /// Whether `init` may name a model of another task.
+  bool starts_from_any = true;
 };
 
 /// Returns true, so that it can initialise a constant.

@@ -8,8 +8,10 @@
 #include "io/folder.h"
 #include "nn/module/borrowed_random.h"
 #include "tapegrad/autograd/tape.h"
+#include "tapegrad/nn/lora.h"
 #include "tapegrad/train/fit.h"
 #include "train/loop/phases.h"
+#include "train/loop/plan.h"
 
 namespace tapegrad::train {
 namespace {
@@ -28,13 +30,11 @@ Evaluator::Evaluator(const TrainOptions& options, const ModelSettings& settings,
                      const TaskFactory& factory)
     : device_(device) {
   const BorrowedRandom random;
-  task_ = factory({.options = {.task = options.task,
-                               .data = options.data,
-                               .label_pattern = options.label_pattern,
-                               .array = options.array,
-                               .extra = options.extra},
-                   .base = settings,
-                   .held_out = true});
+  task_ = factory(setup_from({.task = options.task,
+                              .data = options.data,
+                              .label_pattern = options.label_pattern,
+                              .array = options.array},
+                             settings, true));
   task_->to(device);
   task_->model().eval();
 }
@@ -80,6 +80,7 @@ void Evaluator::check_held_out(const Dataset& training, const TrainOptions& opti
 Figures Evaluator::operator()(const StateDict& weights) {
   const BorrowedRandom random;
   const NoGrad no_grad;
+  nn::add_lora_from(task_->model(), weights);
   task_->model().load_state_dict(weights);
   Loader loader(task_->data(),
                 {.batch_size = task_->recipe().batch_size, .shuffle = false, .device = device_});

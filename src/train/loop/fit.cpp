@@ -64,13 +64,12 @@ class Run {
             options_.precision == float16 ? "fp16" : "bf16");
     if (processes_.is_first()) folder_.claim(options_);
     options_.resume&& folder_.has_checkpoint() ? resume(factory) : start(factory);
-    check_same_everywhere(processes_, options_.out, position_.step, device_, plan_,
-                          task_->settings());
+    check_same_everywhere(processes_, options_.out, position_.step, device_, plan_, settings_);
     if (position_.step == 0) processes_.broadcast(task_->model());
     if (!options_.validate.empty() && !status().finished() && processes_.is_first()) {
       TrainOptions held_out = options_;
       held_out.data = options_.validate;
-      validator_.emplace(held_out, task_->settings(), device_, factory);
+      validator_.emplace(held_out, settings_, device_, factory);
       validator_->check_held_out(*task_->data(), options_);
     }
   }
@@ -118,19 +117,24 @@ class Run {
   }
 
  private:
-  void build(const TaskFactory& factory, const SavedModel& base) {
-    require(base.settings.empty() || base.task() == options_.task,
-            "{} is a model of the task {}, and not of {}", base.source,
-            base.settings.empty() ? "" : base.task(), io::escaped(options_.task));
+  void build(const TaskFactory& factory, const ModelSettings& base) {
     manual_seed(options_.seed.value_or(0));
-    task_ = factory({.options = options_, .base = base.settings});
+    const TaskSetup setup = setup_from(options_, base);
+    task_ = factory(setup);
+    settings_ = settings_of(*task_, setup.options);
     plan_ = make_plan(options_, *task_);
   }
 
   void start(const TaskFactory& factory) {
     const SavedModel init = options_.init.empty() ? SavedModel() : SavedModel::load(options_.init);
     const ScopedValue training(nn::models_are_for_training, device_ == cpu);
-    build(factory, init);
+    const auto is_strict = [&](const TaskType& type) {
+      return type.name == options_.task && !type.starts_from_any;
+    };
+    if (!options_.init.empty() && std::ranges::any_of(task_types(), is_strict)) {
+      init.require_task(options_.task);
+    }
+    build(factory, init.settings);
     try {
       if (!options_.init.empty()) task_->start_from(init);
     } catch (const Error& error) {
@@ -143,8 +147,9 @@ class Run {
   void resume(const TaskFactory& factory) {
     const Checkpoint saved = Checkpoint::load(folder_.checkpoint_path());
     options_ = continued(options_, saved.plan);
-    build(factory, {.settings = saved.settings, .source = folder_.name()});
-    check_same_run(folder_.name(), saved, plan_, task_->settings());
+    SavedModel{.settings = saved.settings, .source = folder_.name()}.require_task(options_.task);
+    build(factory, saved.settings);
+    check_same_run(folder_.name(), saved, plan_, settings_);
     task_->to(device_);
     stepper_.emplace(*task_, plan_, options_.precision, processes_);
     stepper_->load_from(saved);
@@ -240,14 +245,14 @@ class Run {
 
   void sample() {
     if (!processes_.is_first()) return;
-    task_->write_samples({task_->settings(), stepper_->averaged()},
-                         folder_.samples_stem(position_.step), device_);
+    task_->write_samples({settings_, stepper_->averaged()}, folder_.samples_stem(position_.step),
+                         device_);
     folder_.show_samples(position_.step);
   }
 
   void save() {
     if (!processes_.is_first()) return;
-    Checkpoint checkpoint = {.settings = task_->settings(), .plan = plan_, .position = position_};
+    Checkpoint checkpoint = {.settings = settings_, .plan = plan_, .position = position_};
     stepper_->save_to(checkpoint);
     if (const auto fault = divergence_(*task_, checkpoint)) give_up(*fault);
     // The file is built in memory, and so takes the place of the step's idle buffers.
@@ -264,6 +269,7 @@ class Run {
   Device device_;
   RunFolder folder_;
   std::unique_ptr<Task> task_;
+  ModelSettings settings_;
   Plan plan_;
   Position position_;
   std::optional<Stepper> stepper_;

@@ -1,6 +1,7 @@
 #include "train/loop/phases.h"
 
 #include <algorithm>
+#include <set>
 
 #include "core/check.h"
 #include "tapegrad/autograd/ops/arithmetic.h"
@@ -10,9 +11,14 @@ namespace tapegrad::train {
 std::vector<Phase> phases_of(Task& task) {
   std::vector<Phase> phases = task.phases();
   require(!phases.empty(), "train: the task has no phases");
+  std::set<const nn::Module*> saved;
+  task.model().apply([&](const nn::Module& module) { saved.insert(&module); });
+  const auto is_saved = [&](const nn::Module* module) { return saved.contains(module); };
   for (const Phase& phase : phases) {
-    require(phase.loss && !phase.components.empty(),
-            "train: the phase \"{}\" needs a loss and the components that it trains", phase.name);
+    require(
+        phase.loss && !phase.components.empty() && std::ranges::all_of(phase.components, is_saved),
+        "train: the phase \"{}\" needs a loss, and components that are part of model()",
+        phase.name);
     require((phases.size() == 1 || !phase.name.empty()) &&
                 std::ranges::count(phases, phase.name, &Phase::name) == 1 &&
                 phase.name.find_first_of("./") == std::string::npos,

@@ -34,7 +34,6 @@ Json identity(const Plan& plan, const ModelSettings& settings) {
                            {text("the seed (`seed`)"), plan.seed},
                            {spelled("flip"), plan.flip},
                            {text("the data set (`data`)"), plan.data}});
-  for (const auto& [name, value] : plan.extra) all.set(spelled(name), value);
   for (const auto& [name, value] : settings) {
     // The data's fingerprint holds the labels themselves.
     if (name != "task" && name != "labels") all.set("the " + name, Json::parse(value, name));
@@ -75,11 +74,27 @@ TrainOptions continued(TrainOptions options, const Plan& plan) {
   options.conditional |= plan.conditional;
   options.flip |= plan.flip;
   options.init.clear();
-  for (const auto& [name, value] : plan.extra) {
-    if (options.extra[name].is_null()) options.extra[name] = value;
-  }
   check_options(run_options, options);
   return options;
+}
+
+TaskSetup setup_from(TrainOptions options, const ModelSettings& base, bool held_out) {
+  if (base.contains("task_options") && base.at("task") == options.task) {
+    for (const auto& [name, value] : Json::parse(base.at("task_options"), "the model").members()) {
+      if (options.extra[name].is_null()) options.extra[name] = value;
+    }
+  }
+  return {options, base, held_out};
+}
+
+ModelSettings settings_of(const Task& task, const TrainOptions& options) {
+  Json extra = Json::object();
+  for (const auto& [name, value] : options.extra) {
+    if (!value.is_null()) extra.set(name, value);
+  }
+  ModelSettings settings = task.settings();
+  if (extra != Json::object()) settings["task_options"] = extra.dump();
+  return settings;
 }
 
 Plan make_plan(const TrainOptions& options, const Task& task) {
@@ -92,9 +107,7 @@ Plan make_plan(const TrainOptions& options, const Task& task) {
                .conditional = options.conditional,
                .flip = options.flip,
                .label_pattern = options.label_pattern,
-               .data = task.data()->fingerprint(),
-               .extra = options.extra};
-  std::erase_if(plan.extra, [](const auto& entry) { return entry.second.is_null(); });
+               .data = task.data()->fingerprint()};
   require(plan.accumulate <= plan.batch_size,
           "train: a batch of {} cannot be taken in {} parts (`accumulate`)", plan.batch_size,
           plan.accumulate);

@@ -19,6 +19,10 @@ void check_options(const OptionList& list, TrainOptions options);
 /// Fills in what `options` leave open as the run had it.
 TrainOptions continued(TrainOptions options, const Plan& plan);
 
+/// The options in `extra` travel with a model, as its setting "task_options".
+TaskSetup setup_from(TrainOptions options, const ModelSettings& base, bool held_out = false);
+ModelSettings settings_of(const Task& task, const TrainOptions& options);
+
 /// Fills in what `options` leave open as the task advises.
 Plan make_plan(const TrainOptions& options, const Task& task);
 

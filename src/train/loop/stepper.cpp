@@ -55,14 +55,18 @@ Stepper::Stepper(Task& task, const Plan& plan, Dtype precision, const Processes&
       plan_(plan),
       processes_(processes),
       samples_(*processes.part(plan.batch_size).count),
-      graph_(std::bind_front(&Stepper::update_tensors, this)) {
+      graph_(std::bind_front(&Stepper::update, this)) {
   for (const Phase& phase : phases_of(task)) {
     Learner learner = {phase, make_optimizer(phase, task.recipe(), plan.lr, precision)};
+    require(learner.optimizer, "train: the task's function made no optimiser");
     for (size_t group = 0; group < learner.optimizer->group_count(); ++group) {
       learner.rates.push_back(learner.optimizer->lr(group));
     }
     learners_.push_back(std::move(learner));
   }
+  // What cannot be saved is better known before the first step.
+  Checkpoint trial;
+  save_to(trial);
 }
 
 void Stepper::learn(size_t phase, const Batch& batch, StateDict& figures) {
@@ -70,7 +74,7 @@ void Stepper::learn(size_t phase, const Batch& batch, StateDict& figures) {
   optim::Optimizer& optimizer = *learner.optimizer;
   // Without any, a backward reaches every parameter.
   std::vector<Tensor> trained;
-  if (!learner.phase.name.empty()) {
+  if (learner.phase.components != std::vector{&task_.model()}) {
     std::ranges::copy_if(optimizer.parameters(), std::back_inserter(trained),
                          &Tensor::requires_grad);
     require(!trained.empty(), "train: all that the phase \"{}\" trains is frozen",
@@ -100,23 +104,20 @@ void Stepper::learn(size_t phase, const Batch& batch, StateDict& figures) {
   figures[figure_name(learner.phase, "grad_norm")] = optimizer.grad_norm();
 }
 
-StateDict Stepper::update(const Batch& batch) {
+std::vector<Tensor> Stepper::update(const std::vector<Tensor>& inputs) {
+  NamedTensors tensors;
+  for (size_t i = 0; const auto& entry : batch_) tensors[entry.first] = inputs[i++];
+  const Batch batch(tensors, batch_.indices, batch_.step);
   StateDict figures;
   for (size_t phase = 0; phase < learners_.size(); ++phase) learn(phase, batch, figures);
   const NoGrad no_grad;
   Random& random = default_random() = Random(~plan_.seed);
   random.seek(batch.step + 1);
   task_.after_step(random);
-  return figures;
-}
 
-std::vector<Tensor> Stepper::update_tensors(const std::vector<Tensor>& inputs) {
-  NamedTensors tensors;
-  for (size_t i = 0; const auto& entry : batch_) tensors[entry.first] = inputs[i++];
-  const Batch batch(tensors, batch_.indices, batch_.step);
   figure_names_.clear();
   std::vector<Tensor> values;
-  for (const auto& [name, value] : update(batch)) {
+  for (const auto& [name, value] : figures) {
     figure_names_.push_back(name);
     values.push_back(value.to(float64).reshape({1}));
   }
@@ -138,7 +139,7 @@ std::optional<Figures> Stepper::step(const Batch& batch, double rate_share) {
   for (const auto& [name, tensor] : batch) inputs.push_back(tensor);
   // Exchanges between processes need the host, so a graph cannot hold them.
   const bool is_graph = task_.recipe().graph && processes_.size() == 1;
-  const Tensor on_device = (is_graph ? graph_(inputs) : update_tensors(inputs)).front();
+  const Tensor on_device = (is_graph ? graph_(inputs) : update(inputs)).front();
 
   const std::vector<double> values = processes_.mean(on_device, samples_).to_vector<double>();
   Figures figures;

@@ -44,10 +44,9 @@ class Stepper {
   };
 
   void learn(size_t phase, const Batch& batch, StateDict& figures);
-  /// All of a step's work on the device. In a single process it reads nothing back.
-  StateDict update(const Batch& batch);
-  /// The same as a graph can run it: from the batch's tensors to one tensor of the figures.
-  std::vector<Tensor> update_tensors(const std::vector<Tensor>& inputs);
+  /// All of a step's work on the device, as a graph can run it: from the batch's tensors to one
+  /// tensor of the figures. In a single process it reads nothing back.
+  std::vector<Tensor> update(const std::vector<Tensor>& inputs);
 
   Task& task_;
   Plan plan_;

@@ -48,21 +48,15 @@ Checkpoint Checkpoint::load(const std::string& path) {
   for (const auto& [name, sum] : training["sums"].members()) {
     checkpoint.position.sums[name] = sum.as<double>();
   }
-  for (const auto& [name, value] : training.get("extra", Json::object()).members()) {
-    checkpoint.plan.extra[name] = value;
-  }
   return checkpoint;
 }
 
 void Checkpoint::save(const std::string& path) const {
   Json training = Json::object();
   for_each_field(*this, [&](const char* key, const auto& field) { training.set(key, field); });
-  const auto object = [](const auto& members) {
-    Json json = Json::object();
-    for (const auto& [name, value] : members) json.set(name, value);
-    return json;
-  };
-  training.set("sums", object(position.sums)).set("extra", object(plan.extra));
+  Json sums = Json::object();
+  for (const auto& [name, sum] : position.sums) sums.set(name, sum);
+  training.set("sums", sums);
 
   io::Hdf5Writer file(path);
   file.set_integer_attribute("/", "format_version", format_version);

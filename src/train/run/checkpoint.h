@@ -23,7 +23,6 @@ struct Plan {
   std::string label_pattern = {};
   /// The data set's fingerprint.
   std::string data = {};
-  std::map<std::string, Json> extra = {};
 };
 
 /// How far it has got. Batches and noise follow from the seed and the step, so they need no state.

@@ -52,9 +52,7 @@ nn::Spectrograms choose_spectrograms(const TaskSetup& setup, const NetworkChoice
 
 class AudioTask : public DiffusionTask {
  public:
-  AudioTask(const TaskSetup& setup, DiffusionModel model, std::shared_ptr<const Dataset> data,
-            const nn::LogMelOptions& mel)
-      : DiffusionTask(setup, std::move(model), std::move(data)), mel_(mel) {}
+  using DiffusionTask::DiffusionTask;
 
   Recipe recipe() const override {
     Recipe recipe = DiffusionTask::recipe();
@@ -63,18 +61,17 @@ class AudioTask : public DiffusionTask {
     return recipe;
   }
 
-  std::vector<std::string> describe() const override { return {described(mel_)}; }
+  std::vector<std::string> describe() const override {
+    return {described(model().get<nn::Spectrograms>("audio").log_mel.options())};
+  }
 
   void write_samples(const SavedModel& averaged, const std::string& stem,
                      Device device) const override {
-    const AudioPipeline model(averaged, device);
-    const int64_t count = std::clamp<int64_t>(std::ssize(model.pipeline().config().classes), 4, 10);
-    const Tensor spectrograms = model.pipeline().sample({.count = count});
-    write_clips(stem, model.speak(spectrograms), model.sample_rate(), spectrograms);
+    const AudioPipeline audio(averaged, device);
+    const int64_t count = std::clamp<int64_t>(std::ssize(audio.pipeline().config().classes), 4, 10);
+    const Tensor spectrograms = audio.pipeline().sample({.count = count});
+    write_clips(stem, audio.speak(spectrograms), audio.sample_rate(), spectrograms);
   }
-
- private:
-  nn::LogMelOptions mel_;
 };
 
 std::vector<Option> audio_options(TrainOptions& options) {
@@ -97,10 +94,11 @@ std::unique_ptr<Task> make_audio_task(const TaskSetup& setup) {
                                              .random_segments = !setup.held_out});
   const Shape shape = {channels, mel.n_mels, space.frames};
   return std::make_unique<AudioTask>(
-      setup, choice.model(std::move(parts), shape, clips->classes(), 3), clips, mel);
+      setup, choice.model(std::move(parts), shape, clips->classes(), 3), clips);
 }
 
-const bool has_audio_task = register_task({"audio", audio_options, make_audio_task});
+const bool has_audio_task = register_task(
+    {.name = "audio", .options = audio_options, .make = make_audio_task, .starts_from_any = false});
 
 }  // namespace
 }  // namespace tapegrad::train

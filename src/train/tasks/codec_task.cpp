@@ -106,7 +106,10 @@ class CodecTask : public Task {
   Device device_ = cpu;
 };
 
-const bool has_codec_task = register_task({"codec", wave_options, make_wave_task<CodecTask>});
+const bool has_codec_task = register_task({.name = "codec",
+                                           .options = wave_options,
+                                           .make = make_wave_task<CodecTask>,
+                                           .starts_from_any = false});
 
 }  // namespace
 }  // namespace tapegrad::train

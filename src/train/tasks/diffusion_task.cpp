@@ -46,13 +46,15 @@ void DiffusionTask::start_from(const SavedModel& saved) {
   if (labels.empty() && !known.empty()) {
     warn(text("{} has classes, and without `conditional` this run drops them", saved.source));
   }
-  for (auto theirs = source.components(); const auto& [name, component] : model_.components()) {
-    if (theirs[name] == nullptr) continue;
-    const StateDict weights = theirs[name]->state_dict();
-    component->load_state_dict(name == "model"
-                                   ? model_.network().relabelled(weights, labels, std::ssize(known))
-                                   : weights);
+  if (source.space() != nullptr && model_.space() == nullptr) {
+    warn(text("{} works in a space, which this run drops", saved.source));
   }
+  StateDict weights = source.state_dict();
+  for (const auto& entry : saved.weights) {
+    if (!source.components().contains(nn::split_name(entry.first).first)) weights.insert(entry);
+  }
+  Task::start_from({.weights = model_.network().relabelled(weights, labels, std::ssize(known)),
+                    .source = saved.source});
 }
 
 }  // namespace tapegrad::train

@@ -54,7 +54,8 @@ std::unique_ptr<Task> make_image_task(const TaskSetup& setup) {
   return std::make_unique<ImageTask>(setup, std::move(model), images);
 }
 
-const bool has_image_task = register_task({"image", image_options, make_image_task});
+const bool has_image_task = register_task(
+    {.name = "image", .options = image_options, .make = make_image_task, .starts_from_any = false});
 
 }  // namespace
 }  // namespace tapegrad::train

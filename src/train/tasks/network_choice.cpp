@@ -106,6 +106,10 @@ NetworkChoice::NetworkChoice(const TaskSetup& setup) : setup_(setup) {
 
 void NetworkChoice::take_model_file(const std::string& path) {
   changes_ = Json::read(path);
+  for (const char* of_waves : {"DiffWave", "Codec"}) {
+    if (changes_.get("_class_name", Json()) == of_waves)
+      changes_["_class_name"].reject("a network for pictures, such as UNet2DModel");
+  }
   // The data is not open yet, so the file is checked against the deepest of the default UNets.
   const Json config = network(int64_t{1} << 20);
   const auto sets = [&](const char* key) {
@@ -158,7 +162,9 @@ DiffusionModel NetworkChoice::model(nn::Model parts, const Shape& shape,
     config.set("sample_size", size_json(shape.slice(1, 3)));
     config.set("num_class_embeds", classes.empty() ? Json() : Json(std::ssize(classes) + 1));
   }
-  parts.add("model", config);
+  const nn::Component& network = parts.add("model", config);
+  // A UNet has checked its keys from their text.
+  if (dynamic_cast<const nn::UNet2d*>(&network) == nullptr) config.reject_unknown_keys();
   return DiffusionModel(std::move(parts), pipeline);
 }
 

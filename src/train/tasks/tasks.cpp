@@ -1,4 +1,5 @@
 #include <mutex>
+#include <set>
 
 #include "core/check.h"
 #include "io/file.h"
@@ -33,6 +34,27 @@ Loss Task::loss(const Batch& /*batch*/, Random& /*random*/) {
 
 std::vector<Phase> Task::phases() {
   return {{.components = {&model()}, .loss = std::bind_front(&Task::loss, this)}};
+}
+
+void Task::start_from(const SavedModel& saved) {
+  StateDict weights = saved.weights;
+  std::set<std::string> theirs;
+  for (const auto& entry : weights) theirs.insert(nn::split_name(entry.first).first);
+  std::set<std::string> dropped = theirs;
+  for (const auto& [name, own] : model().state_dict()) {
+    const std::string component = nn::split_name(name).first;
+    dropped.erase(component);
+    if (!theirs.contains(component) || name.find("lora_") != std::string::npos) {
+      weights.emplace(name, own);
+    }
+  }
+  require(!dropped.contains("model"), "it has no component \"model\" to take them");
+  for (const std::string& component : dropped) {
+    warn(text("{} has a \"{}\", which this run drops", saved.source, io::escaped(component)));
+    std::erase_if(weights,
+                  [&](const auto& entry) { return entry.first.starts_with(component + "/"); });
+  }
+  model().load_state_dict(weights);
 }
 
 bool register_task(TaskType type) {

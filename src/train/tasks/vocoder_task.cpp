@@ -74,8 +74,10 @@ std::vector<Option> vocoder_options(TrainOptions& options) {
   return joined({wave_options(options), {objective_option(options)}});
 }
 
-const bool has_vocoder_task =
-    register_task({"vocoder", vocoder_options, make_wave_task<VocoderTask>});
+const bool has_vocoder_task = register_task({.name = "vocoder",
+                                             .options = vocoder_options,
+                                             .make = make_wave_task<VocoderTask>,
+                                             .starts_from_any = false});
 
 }  // namespace
 }  // namespace tapegrad::train

@@ -29,6 +29,7 @@ class Conditioner : public Component {
 };
 
 /// Where a network works, such as on spectrograms. Without one, it works on the data as it is.
+/// A DiffusionModel freezes it.
 class Space : public Component {
  public:
   using Component::Component;
@@ -78,7 +79,7 @@ class DiffusionModel : public nn::Model {
   /// Of one sample, as in (channels, height, width), and the same as the network takes it.
   Shape sample_shape() const;
   Shape padded_shape() const;
-  /// Repeats the last rows and columns of x (N, channels, ...) up to the network's size.
+  /// If x (N, channels, ...) has a sample's size, repeats its edges up to the network's.
   Tensor padded(const Tensor& x) const;
 
   /// All but "task".

@@ -37,10 +37,9 @@ class DenoisingNetwork : public Component {
 
   /// Adapts the weights of a network with other classes. Label i is to start as that network's
   /// `labels[i]`. If there are no labels, everything is to start as its label `none`.
-  virtual StateDict relabelled(StateDict weights, const std::vector<int64_t>& /*labels*/,
-                               int64_t /*none*/) const {
-    return weights;
-  }
+  /// By default, any change of the classes is an error.
+  virtual StateDict relabelled(StateDict weights, const std::vector<int64_t>& labels,
+                               int64_t none) const;
 
   const NetworkSizes& sizes() const { return sizes_; }
 
