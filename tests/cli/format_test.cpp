@@ -1,4 +1,4 @@
-// Checkpoints as each format's first release wrote them, with what that release made of them. They
+// Files as each format's first release wrote them, with what that release made of them. They
 // are never written again: every later release must open them as they are. A vocoder's time
 // layers have a fixed, large size, so in its file they are zeros and compressed.
 
@@ -6,6 +6,8 @@
 
 #include "cli/program.h"
 #include "io/file.h"
+#include "nn/saved/model_files.h"
+#include "support/chase.h"
 #include "support/runs.h"
 #include "tapegrad/autograd/media.h"
 #include "tapegrad/autograd/ops/compare.h"
@@ -13,15 +15,18 @@
 #include "tapegrad/nn/audio/audio_codec.h"
 #include "tapegrad/nn/audio/audio_pipeline.h"
 #include "tapegrad/nn/diffusion/pipeline.h"
+#include "tapegrad/train/fit.h"
 
 namespace tapegrad::test {
 namespace {
 
 using namespace std::string_literals;
 
-std::string version_1(const std::string& task) {
-  return TAPEGRAD_TESTS_DIR "/cli/checkpoints/v1/" + task + ".h5";
+std::string stored(const std::string& name) {
+  return TAPEGRAD_TESTS_DIR "/cli/checkpoints/" + name;
 }
+
+std::string version_1(const std::string& task) { return stored("v1/" + task + ".h5"); }
 
 TEST(Version1, AnImageModelSamples) {
   const Pipeline pipeline = Pipeline::load(version_1("image"));
@@ -60,6 +65,28 @@ TEST(Version1, AnAudioModelSamples) {
   EXPECT_EQ(model.sample_rate(), 8000);
 }
 
+TEST(Version1, BothExportsSampleAsTheirCheckpoint) {
+  const Tensor expected = AudioPipeline::load(version_1("audio")).sample({.steps = 2});
+  for (const char* name : {"v1/audio.safetensors", "v1/audio-diffusers"}) {
+    EXPECT_TRUE(equal(AudioPipeline::load(stored(name)).sample({.steps = 2}), expected)) << name;
+  }
+}
+
+TEST(Version1, AUNetWhoseConfigNamesNoClassIsAUNet) {
+  const Scratch scratch;
+  const SavedModel saved = SavedModel::load(version_1("image"));
+  Json config = Json::object();
+  for (const auto& [key, value] : Json::parse(saved.setting("model"), "model").members()) {
+    if (key != "_class_name") config.set(key, value);
+  }
+  io::Metadata metadata = saved.settings;
+  metadata["model"] = config.dump();
+  metadata["format_version"] = "1";
+  write_weights(scratch / "old.safetensors", saved.weights, metadata);
+  EXPECT_TRUE(equal(Pipeline::load(scratch / "old.safetensors").sample({.steps = 2}),
+                    Pipeline(saved).sample({.steps = 2})));
+}
+
 TEST(Version1, AVocoderSpeaks) {
   const Scratch scratch;
   Vocoder::load(version_1("vocoder"))
@@ -75,22 +102,53 @@ TEST(Version1, ACodecEncodesAndDecodes) {
   const EncodedClip encoded = codec.encode(write_clip(scratch));
   EXPECT_EQ(encoded.tokens.to_vector<int64_t>(),
             (std::vector<int64_t>{7, 7, 1, 3, 1, 0, 7, 3, 3, 3, 0, 0, 4, 1, 0, 1, 5, 3, 4, 3}));
-  codec.decode(encoded, scratch / "out.wav");
+  EXPECT_TRUE(equal(EncodedClip::load(stored("v1/tokens.h5")).tokens, encoded.tokens));
+  codec.decode(EncodedClip::load(stored("v1/tokens.h5")), scratch / "out.wav");
   EXPECT_TRUE(allclose(load_audio(scratch / "out.wav").samples[0].narrow(0, 0, 6),
                        tensor({0.00555, -0.00345, 0.03354, -0.02725, 0.03357, -0.01620}),
                        {.atol = 1e-4}));
 }
 
-TEST(Version1, EachAudioTaskResumes) {
+TEST(Version1, EachAudioTaskResumesWithTheSameLoss) {
   const Scratch scratch;
   write_clip(scratch);
-  for (const std::string task : {"audio", "vocoder", "codec"}) {
+  for (const auto& [task, loss] :
+       {std::pair{"audio"s, 0.529871}, {"vocoder", 0.435829}, {"codec", 18.78121}}) {
     scratch.write(task + "/checkpoint.h5", io::read_file(version_1(task)));
     ASSERT_TRUE(run({"train", task, "--data", scratch / "data", "--out", scratch / task, "--resume",
                      "--steps", "4", "--sample-every", "0"})
                     .is(0, {"resumed at step 2"}));
-    EXPECT_GT(logged(scratch / task, "loss").at(0), 0) << task;
+    EXPECT_NEAR(logged(scratch / task, "loss").at(0), loss, 1e-4 * loss) << task;
   }
+}
+
+TEST(Version2, AnExportWithASpaceAndAdaptersSamples) {
+  const AudioPipeline model = AudioPipeline::load(stored("v2/adapted.safetensors"));
+  const Tensor expected =
+      tensor({0.492252, -0.410893, -0.474979, -0.285487, 0.020435, -0.283342}, {1, 1, 2, 3});
+  EXPECT_TRUE(allclose(model.pipeline().sample({.steps = 2}), expected, {.atol = 1e-4}));
+}
+
+TEST(Version2, ARunOfSeveralComponentsAndPhasesResumes) {
+  const Scratch scratch;
+  scratch.write("stored/checkpoint.h5", io::read_file(stored("v2/phases.h5")));
+  const auto with_adamw = [](const train::TaskSetup& setup) {
+    EXPECT_EQ(setup.options.extra_or("pace", 0), 2);
+    auto task = std::make_unique<Chase>();
+    task->optimizer = {};
+    return task;
+  };
+  train::fit({.task = "chase", .data = "none", .out = scratch / "stored", .resume = true}, {},
+             with_adamw);
+  train::fit({.task = "chase",
+              .data = "none",
+              .out = scratch / "fresh",
+              .steps = 6,
+              .batch_size = 4,
+              .extra = {{"pace", 2}}},
+             {}, with_adamw);
+  EXPECT_TRUE(same_state(SavedModel::load(scratch / "stored").weights,
+                         SavedModel::load(scratch / "fresh").weights, 1e-6));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "examples/dcgan.h"
 #include "io/arrays/hdf5.h"
+#include "support/chase.h"
 #include "support/errors.h"
 #include "support/lion.h"
 #include "support/runs.h"
@@ -12,53 +13,7 @@
 namespace tapegrad::train {
 namespace {
 
-struct Zeros : Dataset {
-  int64_t size() const override { return 4; }
-  Shape item_shape() const override { return {1}; }
-  void read(int64_t /*index*/, Random& /*random*/, std::span<float> item) const override {
-    item[0] = 0;
-  }
-};
-
-struct Number : nn::Module {
-  Tensor& value = add_parameter("value", zeros({1}));
-};
-
-/// The leader is drawn to 1, and the follower to the leader, by plain steps of half the distance.
-struct Chase : Task {
-  Chase() { guide.freeze(); }
-
-  nn::Module& model() override { return parts; }
-  std::shared_ptr<const Dataset> data() const override { return std::make_shared<Zeros>(); }
-  ModelSettings settings() const override { return {{"task", "chase"}}; }
-  Recipe recipe() const override {
-    return {.lr = 0.25, .warmup_steps = 0, .max_grad_norm = 0, .optimizer = optimizer};
-  }
-
-  std::vector<Phase> phases() override {
-    const auto lead = [this](const Batch& /*batch*/, Random& random) {
-      return Loss{square(leader.value - 1).sum(), {{"noise", randn({1}, random)}}};
-    };
-    const auto follow = [this](const Batch& batch, Random& random) {
-      const double scale = batch.step == bad_step ? NAN : 1;
-      return Loss{square(follower.value - leader.value).sum() * scale,
-                  {{"noise", randn({1}, random)}}};
-    };
-    return {{"leader", {&leader, &guide}, lead}, {second_name, {second}, follow}};
-  }
-
-  OptimizerFactory optimizer = [](const auto& parameters, double lr, const auto& step) {
-    return std::make_unique<optim::SGD>(parameters, optim::SGDOptions{.lr = lr}, step);
-  };
-  std::string second_name = "follower";
-  int64_t bad_step = -1;
-  nn::Model parts;
-  Number& leader = parts.add("model", Number());
-  Number& follower = parts.add("follower", Number());
-  Number& guide = parts.add("guide", Number());
-  Number outsider;
-  nn::Module* second = &follower;
-};
+using test::Chase;
 
 class Phases : public testing::Test {
  protected:
