@@ -64,7 +64,7 @@ Shape DiffusionModel::sample_shape() const {
 
 Shape DiffusionModel::padded_shape() const {
   Shape shape = network_->sizes().sample_size;
-  for (int i = 0; i < shape.size(); ++i) shape[i] = round_up(shape[i], network_->size_multiple());
+  for (int64_t& side : shape) side = round_up(side, network_->size_multiple());
   shape.insert(0, network_->sizes().out_channels);
   return shape;
 }
