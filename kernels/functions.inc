@@ -51,6 +51,10 @@ TAPEGRAD_INLINE Evaluated<V> evaluate(Function function, V a, V b, V p, V q) {
       return {exp(a), exp(a)};
     case Function::log:
       return {log(a), one / a};
+    case Function::expm1:
+      return {expm1(a), exp(a)};
+    case Function::log1p:
+      return {log1p(a), one / (one + a)};
     case Function::sqrt:
       return {sqrt(a), half / sqrt(a)};
     case Function::rsqrt:
@@ -61,6 +65,16 @@ TAPEGRAD_INLINE Evaluated<V> evaluate(Function function, V a, V b, V p, V q) {
       return {sin(a), cos(a)};
     case Function::cos:
       return {cos(a), -sin(a)};
+    case Function::erf:
+      return {erf(a), V(1.1283791670955126) * exp(-a * a)};
+    case Function::sign:
+      return {sign(a)};
+    case Function::floor:
+      return {floor(a)};
+    case Function::ceil:
+      return {ceil(a)};
+    case Function::round:
+      return {rint(a)};
     case Function::tanh: {
       const V t = tanh(a);
       return {t, one - (t * t)};
@@ -102,6 +116,11 @@ TAPEGRAD_INLINE Evaluated<V> evaluate(Function function, V a, V b, V p, V q) {
       return extreme(a, b, a - b);
     case Function::minimum:
       return extreme(a, b, b - a);
+    case Function::atan2: {
+      const V square = (a * a) + (b * b);
+      const V divisor = select(square == zero, one, square);
+      return {atan2(a, b), b / divisor, -a / divisor};
+    }
     case Function::less:
       return {select(a < b, one, zero)};
     case Function::less_equal:

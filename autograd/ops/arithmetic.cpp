@@ -83,6 +83,10 @@ Tensor minimum(const Tensor& a, const Tensor& b) {
   return nonlinear({.function = Function::minimum, .name = "minimum"}, a, b);
 }
 
+Tensor atan2(const Tensor& y, const Tensor& x) {
+  return record_elementwise({.function = Function::atan2, .name = "atan2"}, y, x);
+}
+
 Tensor lerp(const Tensor& a, const Tensor& b, const Tensor& weight) {
   const kernels::Check check("lerp");
   check.floats("a", a.array());

@@ -34,6 +34,13 @@ Tensor compare(Function function, const Tensor& x, double number, bool number_fi
 
 bool all_set(const Tensor& mask) { return (mask == 0).sum().item() == 0; }
 
+/// The diagonal that each element of a matrix of x lies on.
+Tensor diagonals(const char* op, const Tensor& x) {
+  kernels::Check(op).that(x.dim() >= 2, "x must be (..., rows, columns), but is {}", x.array());
+  const TensorOptions exact = {.dtype = float64, .device = x.device()};
+  return arange(x.size(-1), exact) - arange(x.size(-2), exact).unsqueeze(1);
+}
+
 Tensor exactly(const char* op, const Tensor& x) {
   kernels::Check(op).present("each input", x.array());
   return x.detach().to({.dtype = float64, .device = cpu});
@@ -73,6 +80,24 @@ Tensor where(const Tensor& condition, const Tensor& a, double b) {
 
 Tensor where(const Tensor& condition, double a, const Tensor& b) {
   return where(condition, tensor(a, b.options()), b);
+}
+
+Tensor masked_fill(const Tensor& x, const Tensor& mask, double value) {
+  const kernels::Check check("masked_fill");
+  check.present("x", x.array());
+  check.present("the mask", mask.array());
+  check.typed("the mask", mask.array(), uint8, x.array());
+  check.that(kernels::broadcast_shape("masked_fill", x.shape(), mask.shape()) == x.shape(),
+             "the mask {} must broadcast to x {}", mask.shape(), x.shape());
+  return where(mask, value, x);
+}
+
+Tensor tril(const Tensor& x, int64_t diagonal) {
+  return where(diagonals("tril", x) <= static_cast<double>(diagonal), x, 0);
+}
+
+Tensor triu(const Tensor& x, int64_t diagonal) {
+  return where(diagonals("triu", x) >= static_cast<double>(diagonal), x, 0);
 }
 
 bool equal(const Tensor& a, const Tensor& b) {

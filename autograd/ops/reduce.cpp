@@ -6,6 +6,7 @@
 #include "autograd/ops/elementwise.h"
 #include "kernels/dims.h"
 #include "tapegrad/autograd/ops/arithmetic.h"
+#include "tapegrad/autograd/ops/compare.h"
 #include "tapegrad/autograd/record.h"
 #include "tapegrad/kernels/copy.h"
 #include "tapegrad/kernels/reduce.h"
@@ -117,6 +118,16 @@ Tensor amax(const Tensor& x, const Dims& dims, bool keepdim) {
 
 Tensor amin(const Tensor& x, const Dims& dims, bool keepdim) {
   return (-largest("amin", -widened("amin", x), dims, keepdim)).to(x.dtype());
+}
+
+Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
+  const Reduced shapes("logsumexp", x, dims, keepdim);
+  const Tensor precise = in_full_precision("logsumexp", x);
+  if (shapes.count == 0) return sum(x, dims, keepdim).log();
+  const Tensor top = amax(precise.detach(), dims, true);
+  const Tensor total = (precise - where(isfinite(top), top, 0)).exp().sum(dims, true);
+  // The total is at least 1 unless all of x is -inf, where the logarithm's slope must stay finite.
+  return (total.clamp(0.5).log() + top).reshape(shapes.result).to(result_dtype(x, dims));
 }
 
 Tensor argmax(const Tensor& x, int dim, bool keepdim) {

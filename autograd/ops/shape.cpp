@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "autograd/host_reads.h"
 #include "kernels/dims.h"
 #include "tapegrad/autograd/record.h"
 #include "tapegrad/kernels/copy.h"
@@ -38,6 +39,32 @@ Tensor stack(const std::vector<Tensor>& tensors, int dim) {
     parts.push_back(tensor.unsqueeze(checked_dim("stack", dim, first.dim() + 1)));
   }
   return cat(parts, dim);
+}
+
+Pieces unbind(const Tensor& x, int dim) {
+  const kernels::Check check("unbind");
+  check.present("x", x.array());
+  if (x.size(check.dim(dim, x.array())) == 0) return {};
+  std::vector<Tensor> entries = x.split(1, dim);
+  for (Tensor& entry : entries) entry = entry.squeeze(dim);
+  return entries;
+}
+
+Tensor roll(const Tensor& x, const Dims& shifts, const Dims& dims) {
+  const kernels::Check check("roll");
+  check.present("x", x.array());
+  check.that(!dims.empty() && shifts.size() == dims.size(),
+             "takes one shift for each dimension, but got the shifts {} for {}", shifts, dims);
+  Tensor y = x;
+  for (int i = 0; i < dims.size(); ++i) {
+    const int dim = check.dim(dims[i], x.array());
+    const int64_t size = x.size(dim);
+    const int64_t wrapped = size == 0 ? 0 : ((shifts[i] % size) + size) % size;
+    HostReads::note({static_cast<double>(wrapped)});
+    const Pieces parts = y.split({size - wrapped, wrapped}, dim);
+    y = cat({parts[1], parts[0]}, dim);
+  }
+  return y;
 }
 
 Tensor flip(const Tensor& x, const Dims& dims) {

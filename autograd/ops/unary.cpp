@@ -33,6 +33,13 @@ Tensor rsqrt(const Tensor& x) { return apply("rsqrt", Function::rsqrt, x); }
 Tensor square(const Tensor& x) { return apply("square", Function::square, x); }
 Tensor sin(const Tensor& x) { return apply("sin", Function::sin, x); }
 Tensor cos(const Tensor& x) { return apply("cos", Function::cos, x); }
+Tensor expm1(const Tensor& x) { return apply("expm1", Function::expm1, x); }
+Tensor log1p(const Tensor& x) { return apply("log1p", Function::log1p, x); }
+Tensor erf(const Tensor& x) { return apply("erf", Function::erf, x); }
+Tensor sign(const Tensor& x) { return apply("sign", Function::sign, x); }
+Tensor floor(const Tensor& x) { return apply("floor", Function::floor, x); }
+Tensor ceil(const Tensor& x) { return apply("ceil", Function::ceil, x); }
+Tensor round(const Tensor& x) { return apply("round", Function::round, x); }
 
 Tensor pow(const Tensor& x, double exponent) {
   if (exponent == 2) return apply("pow", Function::square, x);

@@ -14,6 +14,11 @@ TAPEGRAD_INLINE Pack shifted_bits(Pack x) {
   return hn::BitCast(Tag(), hn::ShiftLeft<Bits>(hn::BitCast(IntegerTag(), x.raw)));
 }
 
+TAPEGRAD_INLINE Pack floor(Pack x) { return hn::Floor(x.raw); }
+TAPEGRAD_INLINE Pack ceil(Pack x) { return hn::Ceil(x.raw); }
+TAPEGRAD_INLINE Pack rint(Pack x) { return hn::Round(x.raw); }
+TAPEGRAD_INLINE Pack with_sign(Pack size, Pack sign) { return hn::CopySign(size.raw, sign.raw); }
+
 /// first + x (second + x (...))
 template <class... Rest>
 TAPEGRAD_INLINE Pack polynomial(Pack x, double first, Rest... rest) {
@@ -77,19 +82,36 @@ TAPEGRAD_INLINE Pack log(Pack x) {
   return select(x > Pack(0), select(x < Pack(infinity), y, x), not_positive);
 }
 
-/// For x from 0 to 1. The second term restores what rounding 1 + x lost.
+/// The second term restores what rounding 1 + x lost.
 TAPEGRAD_INLINE Pack log1p(Pack x) {
   const Pack sum = Pack(1) + x;
-  return log(sum) + ((x - (sum - Pack(1))) / sum);
+  const Pack y = log(sum);
+  return select(abs(y) < Pack(infinity), y + ((x - (sum - Pack(1))) / sum), y);
 }
 
-/// Abramowitz and Stegun's formula 7.1.26, good to 1.5e-7.
+/// Abramowitz and Stegun's formula 7.1.26, good to 1.5e-7, and near 0 the series.
 TAPEGRAD_INLINE Pack erf(Pack x) {
   const Pack t = Pack(1) / fma(abs(x), Pack(0.3275911), Pack(1));
   const Pack tail =
       t * polynomial(t, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429) *
       exp(-x * x);
-  return select(x < Pack(0), tail - Pack(1), Pack(1) - tail);
+  const Pack near_zero = x * Pack(M_2_SQRTPI) * polynomial(x * x, 1, -1. / 3, 1. / 10, -1. / 42);
+  return select(abs(x) < Pack(0.25), near_zero, with_sign(Pack(1) - tail, x));
+}
+
+/// Mirrors the point into the first octant, and turns it back by pi / 4 if that leaves it nearer to
+/// the axis, where the series of the arc tangent is short.
+TAPEGRAD_INLINE Pack atan2(Pack y, Pack x) {
+  const Mask steep = abs(y) > abs(x);
+  const Pack ratio = abs(select(steep, x, y) / select(steep, y, x));
+  const Pack slope = select(abs(y) == abs(x), select(x == Pack(0), Pack(0), Pack(1)), ratio);
+  const Mask turned = slope > Pack(M_SQRT2 - 1);
+  const Pack t = select(turned, (slope - Pack(1)) / (slope + Pack(1)), slope);
+  const Pack series =
+      polynomial(t * t, 1, -1. / 3, 1. / 5, -1. / 7, 1. / 9, -1. / 11, 1. / 13, -1. / 15);
+  const Pack octant = fma(t, series, select(turned, Pack(M_PI_4), Pack(0)));
+  const Pack quadrant = select(steep, Pack(M_PI_2) - octant, octant);
+  return with_sign(select(with_sign(Pack(1), x) < Pack(0), Pack(M_PI) - quadrant, quadrant), y);
 }
 
 inline Pack pow(Pack x, Pack exponent) {

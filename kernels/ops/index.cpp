@@ -12,6 +12,7 @@ namespace tapegrad::kernels {
 TAPEGRAD_SLOT(check_indices);
 TAPEGRAD_SLOT(gather);
 TAPEGRAD_SLOT(gather_backward);
+TAPEGRAD_SLOT(scatter_origins);
 TAPEGRAD_SLOT(where);
 
 namespace {
@@ -46,11 +47,11 @@ int checked_axis(const char* op, const Array& x, int dim, const Array& index) {
   return dim;
 }
 
-Selection elements(const Array& x, const Array& index, int dim) {
-  dim = checked_axis("gather", x, dim, index);
+Selection elements(const char* op, const Array& x, const Array& index, int dim) {
+  dim = checked_axis(op, x, dim, index);
   bool fits = index.dim() == x.dim();
   for (int i = 0; fits && i < x.dim(); ++i) fits = i == dim || index.size(i) <= x.size(i);
-  require(fits, "gather: the index {} must fit within x {}, except in dimension {}", index, x, dim);
+  require(fits, "{}: the index {} must fit within x {}, except in dimension {}", op, index, x, dim);
   return {index, dim};
 }
 
@@ -104,11 +105,28 @@ void check_indices(const char* op, const Array& index, int64_t limit) {
 }
 
 Array gather(const Array& x, const Array& index, int dim) {
-  return selected(x, elements(x, index, dim));
+  return selected(x, elements("gather", x, index, dim));
 }
 
 void gather_backward(const Array& dy, const Array& index, int dim, const Gradient& dx) {
-  if (dx) spread(Check("gather"), dy, elements(dx.array, index, dim), dx);
+  if (dx) spread(Check("gather"), dy, elements("gather", dx.array, index, dim), dx);
+}
+
+Array scatter_add(const Array& x, int dim, const Array& index, const Array& source) {
+  const Selection places = elements("scatter_add", x, index, dim);
+  const Check check("scatter_add");
+  check.floats("the source", source);
+  check.activation("the source", source, index.shape(), x);
+  Array y = clone(x);
+  spread(check, source, places, {y, true});
+  return y;
+}
+
+Array scatter_origins(const Array& x, int dim, const Array& index) {
+  dim = elements("scatter", x, index, dim).dim;
+  Array origins = Array::empty(x.shape(), int64, x.device());
+  slots::scatter_origins(origins, index, dim);
+  return origins;
 }
 
 Array index_select(const Array& x, int dim, const Array& index) {

@@ -9,8 +9,8 @@
 /// The elementwise functions on float and double.
 namespace tapegrad::kernels::scalar {
 
-using std::abs, std::cos, std::erf, std::exp, std::expm1, std::log, std::log1p, std::pow, std::sin,
-    std::sqrt, std::tanh;
+using std::abs, std::atan2, std::ceil, std::cos, std::erf, std::exp, std::expm1, std::floor,
+    std::log, std::log1p, std::pow, std::rint, std::sin, std::sqrt, std::tanh;
 
 template <class V>
 TAPEGRAD_INLINE V select(bool condition, V yes, V no) {

@@ -43,6 +43,25 @@ void gather_backward(const Array& dy, const Array& index, int dim, const Array& 
   });
 }
 
+/// One call owns a whole line, so the last index that names a place is the one that stays.
+void scatter_origins(const Array& places, const Array& index, const int& dim) {
+  auto* out = places.data<int64_t>();
+  const Shape along = with_size(Shape::filled(places.dim(), 0), dim, 1);
+  for_each(Loop(places, places.as_strided(places.shape(), along)),
+           [=] TAPEGRAD_HD(const Offsets& at) { out[at[0]] = at[1]; });
+
+  const Rows rows(first_entry(index, dim), index, origins(places, index, dim));
+  const auto* positions = index.data<int64_t>();
+  const int64_t size = places.size(dim);
+  const int64_t stride = places.stride(dim);
+  for_each(rows.count(), 4 * rows.length(), [=] TAPEGRAD_HD(int64_t row) {
+    for (int64_t j = 0; j < rows.length(); ++j) {
+      const Offsets at = rows(row, j);
+      out[at[2] + (clamped(positions[at[1]], size - 1) * stride)] = size + j;
+    }
+  });
+}
+
 template <class T>
 void where(const Array& y, const Array& condition, const Array& a, const Array& b) {
   T* out = y.data<T>();
@@ -69,6 +88,7 @@ void flip(const Array& x, const Shape& dims, const Array& y) {
 
 TAPEGRAD_PORTABLE_ANY_TYPE(gather);
 TAPEGRAD_PORTABLE(gather_backward);
+const bool scatter_origins_filled = slots::scatter_origins.set_plain(this_device, scatter_origins);
 TAPEGRAD_PORTABLE_ANY_TYPE(where);
 TAPEGRAD_PORTABLE_ANY_TYPE(flip);
 

@@ -13,6 +13,10 @@ extern constinit Kernel<Array, int, Array> gather;
 /// (dy, index, dim, sums): adds to `sums`, which has the shape of x and its full precision.
 extern constinit Kernel<Array, int, Array> gather_backward;
 
+/// (origins, index, dim): numbers the entries of `dim` in origins, and counts on through those of
+/// the index, each at the place that it names.
+extern constinit Kernel<Array, int> scatter_origins;
+
 /// (y, condition, a, b): the three broadcast to y.
 extern constinit Kernel<Array, Array, Array> where;
 

@@ -61,6 +61,12 @@ Shape Case::integers(const std::string& name) {
   return values;
 }
 
+std::string Case::word(const std::string& name) {
+  if (!words_.contains(name)) throw Failure("the case has no argument " + name);
+  used_.insert(name);
+  return words_.at(name);
+}
+
 void Case::require_all_used() const {
   const auto check = [&](const auto& entries) {
     for (const auto& [name, value] : entries) {

@@ -37,16 +37,17 @@ class Case {
   bool flag(const std::string& name, std::optional<bool> fallback = {});
   Shape integers(const std::string& name);
   int dim(std::optional<int> fallback = {}) { return static_cast<int>(integer("dim", fallback)); }
+  std::string word(const std::string& name);
 
   /// What a word stands for. If it is absent, it is the first of `meanings`.
   template <class T>
   T choice(const std::string& name, const std::vector<std::pair<std::string, T>>& meanings) {
     used_.insert(name);
-    const auto word = words_.find(name);
+    const auto given = words_.find(name);
     for (const auto& [key, meaning] : meanings) {
-      if (word == words_.end() || word->second == key) return meaning;
+      if (given == words_.end() || given->second == key) return meaning;
     }
-    throw Failure("unknown " + name + " " + word->second);
+    throw Failure("unknown " + name + " " + given->second);
   }
 
   /// An input or argument that the op was not given would go unchecked.

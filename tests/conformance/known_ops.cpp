@@ -30,6 +30,13 @@ Ops elementwise_ops() {
       {"square", unary(square)},
       {"sin", unary(sin)},
       {"cos", unary(cos)},
+      {"expm1", unary(expm1)},
+      {"log1p", unary(log1p)},
+      {"erf", unary(erf)},
+      {"sign", unary(sign)},
+      {"floor", unary(floor)},
+      {"ceil", unary(ceil)},
+      {"round", unary(round)},
       {"tanh", unary(tanh)},
       {"sigmoid", unary(sigmoid)},
       {"silu", unary(silu)},
@@ -53,8 +60,12 @@ Ops elementwise_ops() {
       {"div", binary(div)},
       {"maximum", binary(maximum)},
       {"minimum", binary(minimum)},
+      {"atan2", binary(atan2)},
       {"lerp", [](Case& c) { return lerp(c["a"], c["b"], c["weight"]); }},
       {"where", [](Case& c) { return where(c["condition"], c["a"], c["b"]); }},
+      {"masked_fill", [](Case& c) { return masked_fill(c["x"], c["mask"], c.number("value")); }},
+      {"tril", [](Case& c) { return tril(c["x"], c.integer("diagonal")); }},
+      {"triu", [](Case& c) { return triu(c["x"], c.integer("diagonal")); }},
   };
 }
 
@@ -71,6 +82,7 @@ Ops reductions_and_losses() {
                     {.keepdim = keepdim(c), .correction = c.number("correction", 1)});
        }},
       {"amax", [](Case& c) { return amax(c["x"], dims(c), keepdim(c)); }},
+      {"logsumexp", [](Case& c) { return logsumexp(c["x"], dims(c), keepdim(c)); }},
       {"argmax", [](Case& c) { return argmax(c["x"], c.dim()); }},
       {"cumsum", [](Case& c) { return cumsum(c["x"], c.dim()); }},
       {"softmax", [](Case& c) { return softmax(c["x"], c.dim()); }},
@@ -110,6 +122,11 @@ Ops shape_ops() {
       {"cat", [](Case& c) { return cat({c["a"], c["b"], c["c"]}, c.dim()); }},
       {"stack", [](Case& c) { return stack({c["a"], c["b"], c["c"]}, c.dim()); }},
       {"chunk", [](Case& c) { return chunk(c["x"], c.integer("chunks"), c.dim()); }},
+      {"unbind", [](Case& c) { return unbind(c["x"], c.dim()); }},
+      {"roll", [](Case& c) { return roll(c["x"], c.integers("shifts"), dims(c)); }},
+      {"scatter", [](Case& c) { return scatter(c["x"], c.dim(), c["index"], c["source"]); }},
+      {"scatter_add",
+       [](Case& c) { return scatter_add(c["x"], c.dim(), c["index"], c["source"]); }},
       {"gather", [](Case& c) { return gather(c["x"], c["index"], c.dim()); }},
       {"embedding", binary(embedding, "index", "weight")},
       {"pad",
@@ -135,6 +152,12 @@ Op convolution(Tensor (*op)(const Tensor&, const Tensor&, const Tensor&, const O
     }
     return op(c["x"], c["weight"], c.optional("bias"), options);
   };
+}
+
+Tensor run_einsum(Case& c) {
+  std::vector<Tensor> operands = {c["a"], c.optional("b"), c.optional("c")};
+  std::erase_if(operands, [](const Tensor& x) { return !x.defined(); });
+  return einsum(c.word("equation"), operands);
 }
 
 Tensor run_attention(Case& c) {
@@ -171,6 +194,7 @@ Results run_batch_norm(Case& c) {
 Ops layer_ops() {
   return {
       {"matmul", binary(matmul)},
+      {"einsum", run_einsum},
       {"linear", [](Case& c) { return linear(c["x"], c["weight"], c.optional("bias")); }},
       {"scaled_dot_product_attention", run_attention},
       {"conv1d", convolution(conv1d)},
@@ -293,6 +317,43 @@ Ops diffusion_and_audio_ops() {
   };
 }
 
+FftOptions fft_options(Case& c) {
+  using enum FftNorm;
+  return {.n = c.has("n") ? std::optional(c.integer("n")) : std::nullopt,
+          .dim = c.dim(),
+          .norm = c.choice<FftNorm>(
+              "norm", {{"backward", backward}, {"forward", forward}, {"ortho", ortho}})};
+}
+
+Results both(const Sorted& sorted) { return {sorted.values, sorted.indices}; }
+
+RecurrentWeights recurrent_weights(Case& c) {
+  return {c["weight_ih"], c["weight_hh"], c.optional("bias_ih"), c.optional("bias_hh")};
+}
+
+Results run_lstm(Case& c) {
+  const auto [y, state] = lstm(c["x"], recurrent_weights(c), {c["h"], c["c"]}, c.flag("reverse"));
+  return {y, state.h, state.c};
+}
+
+Results run_gru(Case& c) {
+  const auto [y, h] = gru(c["x"], recurrent_weights(c), c["h"], c.flag("reverse"));
+  return {y, h};
+}
+
+Ops sequence_ops() {
+  return {
+      {"rfft", [](Case& c) { return rfft(c["x"], fft_options(c)); }},
+      {"irfft", [](Case& c) { return irfft(c["spectrum"], fft_options(c)); }},
+      {"sort", [](Case& c) { return both(sort(c["x"], c.dim(), c.flag("descending"))); }},
+      {"argsort", [](Case& c) { return argsort(c["x"], c.dim(), c.flag("descending")); }},
+      {"topk",
+       [](Case& c) { return both(topk(c["x"], c.integer("k"), c.dim(), c.flag("largest"))); }},
+      {"lstm", run_lstm},
+      {"gru", run_gru},
+  };
+}
+
 /// The parameter after one step for each of the case's gradients.
 template <class Optimizer, class Options>
 Tensor optimize(Case& c, const Options& options) {
@@ -334,7 +395,7 @@ const Ops& known_ops() {
   static const Ops all = [] {
     Ops ops;
     for (const auto family : {elementwise_ops, reductions_and_losses, shape_ops, layer_ops,
-                              image_ops, diffusion_and_audio_ops, optimizers}) {
+                              image_ops, diffusion_and_audio_ops, sequence_ops, optimizers}) {
       ops.merge(family());
     }
     return ops;

@@ -44,6 +44,13 @@ TEST_F(Primitives, ScansRowsOfEveryShape) {
   expect_as_on_cpu([](const Tensor& x) { return cumsum(x.to(float64), 1); });
 }
 
+TEST_F(Primitives, SortsLongRowsAndKeepsTiesInOrder) {
+  for (const int64_t length : {1, 2, 512, 1100}) {
+    const Tensor x = randint(-8, 9, {3, length});
+    EXPECT_TRUE(equal(argsort(x.to(cuda), 1, true), argsort(x, 1, true))) << length;
+  }
+}
+
 TEST_F(Primitives, LongSumsInFloatStayAccurateAndRepeat) {
   const Tensor x = rand({1'000'000}) + 100;
   const Tensor there = x.to(cuda);

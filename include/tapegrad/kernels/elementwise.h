@@ -13,11 +13,18 @@ enum class Function : uint8_t {
   abs,
   exp,
   log,
+  expm1,
+  log1p,
   sqrt,
   rsqrt,
   square,
   sin,
   cos,
+  erf,
+  sign,
+  floor,
+  ceil,
+  round,  // to even in a tie
   tanh,
   sigmoid,
   silu,
@@ -35,7 +42,8 @@ enum class Function : uint8_t {
   div,
   maximum,
   minimum,
-  less,  // Comparisons give 0 or 1.
+  atan2,  // the angle of the point (b, a)
+  less,   // Comparisons give 0 or 1.
   less_equal,
   equal,
   not_equal,

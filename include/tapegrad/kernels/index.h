@@ -12,6 +12,12 @@ void check_indices(const char* op, const Array& index, int64_t limit);
 Array gather(const Array& x, const Array& index, int dim);
 void gather_backward(const Array& dy, const Array& index, int dim, const Gradient& dx);
 
+/// Its backward is dy for x, and gather for the source, which has the shape of the index.
+Array scatter_add(const Array& x, int dim, const Array& index, const Array& source);
+/// For each element of a scatter's result, where along `dim` it is found when the source stands
+/// behind x.
+Array scatter_origins(const Array& x, int dim, const Array& index);
+
 Array index_select(const Array& x, int dim, const Array& index);
 void index_select_backward(const Array& dy, int dim, const Array& index, const Gradient& dx);
 

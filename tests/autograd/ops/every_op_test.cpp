@@ -119,7 +119,8 @@ void add_declared(const std::filesystem::path& header, std::set<std::string>& na
     if (start == line || gap == std::string::npos || start.find("//") != std::string::npos)
       continue;
     const std::string type = start.substr(0, gap);
-    if (type.ends_with("Tensor>") || type.ends_with("Pieces") ||
+    if (type.ends_with("Tensor>") || type.ends_with("Pieces") || type == "Sorted" ||
+        type.starts_with("Recurrence<") ||
         (type.ends_with("Tensor") && !type.ends_with("const Tensor"))) {
       names.insert(start.substr(gap + 1));
     }

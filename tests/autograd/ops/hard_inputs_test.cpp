@@ -1,5 +1,6 @@
 // Inputs on which the obvious way to write an op goes wrong.
 
+#include <cmath>
 #include <cstdlib>
 
 #include "support/errors.h"
@@ -93,6 +94,51 @@ TEST_P(OnAnyKernels, ActivationsDoNotOverflow) {
       << slopes(sigmoid);
   EXPECT_TRUE(allclose(slopes(silu), tensor({0, -3.91619e-8, 0.5, 1}), digits)) << slopes(silu);
   EXPECT_TRUE(allclose(slopes(tanh), tensor({0, 0, 1, 0}), digits)) << slopes(tanh);
+}
+
+TEST_P(OnAnyKernels, ElementwiseFunctionsHoldAtTheirEdges) {
+  EXPECT_TRUE(holds(expm1(tensor({1e-10, -0.2, 3})), {1e-10, -0.18126925, 19.085537}));
+  EXPECT_TRUE(holds(log1p(tensor({1e-10, -0.75, 1e30})), {1e-10, -1.3862944, 69.077553}));
+  EXPECT_VALUES(log1p(tensor({-1, INFINITY})), tensor({-INFINITY, INFINITY}));
+  EXPECT_TRUE(holds(erf(tensor({0, 1e-10, -0.24, 0.26, -INFINITY})),
+                    {0, 1.1283792e-10, -0.26570006, 0.28689972, -1}));
+  const Tensor x = tensor({-2.5, -0.5, 0, 0.5, 1.5, 3e9});
+  EXPECT_VALUES(round(x), tensor({-2, 0, 0, 0, 2, 3e9}));
+  EXPECT_VALUES(floor(x), tensor({-3, -1, 0, 0, 1, 3e9}));
+  EXPECT_VALUES(ceil(x), tensor({-2, 0, 0, 1, 2, 3e9}));
+  EXPECT_VALUES(sign(x), tensor({-1, -1, 0, 1, 1, 1}));
+}
+
+TEST_P(OnAnyKernels, Atan2IsTheStandardLibrarysInEveryDirection) {
+  const std::vector<float> values = {0, 1e-20, 0.4, 0.42, 1, 2.5, 1e15, INFINITY};
+  const Tensor both_signs = cat({tensor(values), tensor(values) / -1});
+  const std::vector<float> all = both_signs.to_vector();
+  const std::vector<float> angles = atan2(both_signs.unsqueeze(1), both_signs).to_vector();
+  for (size_t i = 0; i < angles.size(); ++i) {
+    const float y = all[i / all.size()];
+    const float x = all[i % all.size()];
+    EXPECT_FLOAT_EQ(angles[i], std::atan2(y, x)) << y << ", " << x;
+  }
+  EXPECT_TRUE(holds(isfinite(atan2(tensor({NAN, 1}), tensor({1, NAN}))), {0, 0}));
+}
+
+TEST_P(OnAnyKernels, ThePhaseOfSilenceHasNoGradient) {
+  const Tensor y = leaf({0, 3});
+  const Tensor x = leaf({0, 4});
+  tape.backward(sum(atan2(y, x)));
+  EXPECT_TRUE(holds(y.grad(), {0, 0.16}));
+  EXPECT_TRUE(holds(x.grad(), {0, -0.12}));
+}
+
+TEST_P(OnAnyKernels, LogsumexpTakesLargeValuesAndMaskedRows) {
+  const Tensor x = leaf({1000, 1000, -INFINITY, -1000, -INFINITY, -INFINITY});
+  const Tensor y = logsumexp(x.view({3, 2}), 1);
+  EXPECT_VALUES(y, tensor({1000.693147, -1000, -INFINITY}), 1e-4);
+  tape.backward(y, {.gradient = ones({3})});
+  EXPECT_TRUE(holds(x.grad(), {0.5, 0.5, 0, 1, 0, 0}));
+  EXPECT_VALUES(logsumexp(tensor({INFINITY, 1}), 0), tensor(INFINITY));
+  EXPECT_VALUES(logsumexp(ones({1, 0}), 1), tensor({-INFINITY}));
+  EXPECT_TRUE(std::isnan(logsumexp(tensor({1, NAN})).item()));
 }
 
 TEST_P(OnAnyKernels, AttentionGivesZerosForAFullyMaskedRow) {

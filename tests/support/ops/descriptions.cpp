@@ -11,7 +11,7 @@ Descriptions joined(std::initializer_list<Descriptions> parts) {
 }
 
 Descriptions differentiable_ops() {
-  return joined({elementwise_ops(), shape_ops(), layer_ops(), signal_ops()});
+  return joined({elementwise_ops(), shape_ops(), layer_ops(), signal_ops(), sequence_ops()});
 }
 Descriptions all_ops() { return joined({differentiable_ops(), plain_ops()}); }
 

@@ -37,6 +37,7 @@ Descriptions elementwise_ops();
 Descriptions shape_ops();
 Descriptions layer_ops();
 Descriptions signal_ops();
+Descriptions sequence_ops();
 Descriptions joined(std::initializer_list<Descriptions> parts);
 
 /// The name in letters, digits and underscores, as a test's name must be.

@@ -56,6 +56,13 @@ Descriptions unary_ops() {
       {"square", unary<square>},
       {"sin", unary<sin>},
       {"cos", unary<cos>},
+      {"expm1", unary<expm1>},
+      {"log1p", of_positive<log1p>},
+      {"erf", unary<erf>},
+      {"sign", unary<sign>},
+      {"floor", unary<floor>},
+      {"ceil", unary<ceil>},
+      {"round", unary<round>},
       {"tanh", unary<tanh>},
       {"sigmoid", unary<sigmoid>},
       {"silu", unary<silu>},
@@ -96,6 +103,11 @@ Descriptions binary_ops() {
       {"div", binary<div>},
       {"maximum", binary<maximum>},
       {"minimum", binary<minimum>},
+      {"atan2",
+       CALL{
+         const Shape shape = in.shape();
+         return {atan2(in.x(shape), in.x(shape)), atan2(in.x(in.narrowed(shape)), in.x(shape))};
+       }},
       {"operator+",
        CALL{
          return {in.x(in.shape()) + 2, 2 + in.x({3}), in.x({3}) + in.x({})};
@@ -130,6 +142,13 @@ Descriptions binary_ops() {
          return {where(mask, x, in.x(in.narrowed(x.shape()))), where(mask, x, 2),
                  where(mask, 2, x)};
        }},
+      {"masked_fill",
+       CALL{
+         const Tensor x = in.x(in.shape());
+         return masked_fill(x, in.mask(in.narrowed(x.shape())), -3);
+       }},
+      {"tril", CALL{ return tril(in.x(in.image()), in.turn({0, 1, -1})); }},
+      {"triu", CALL{ return triu(in.x(in.image()), in.turn({0, 1, -1})); }},
   };
 }
 
@@ -140,6 +159,7 @@ Descriptions reductions_and_losses() {
       {"norm", reduction<norm>},
       {"amax", reduction<amax>},
       {"amin", reduction<amin>},
+      {"logsumexp", reduction<logsumexp>},
       {"var",
        CALL{
          return var(in.x(in.box()), in.turn<Dims>({{}, 2, {1, 3}}),

@@ -110,6 +110,26 @@ Results multiply(Source& in) {
   return {matmul(in.x(a), in.x(b)), matmul(in.x({inner}), in.x(b)), matmul(in.x(a), in.x({inner}))};
 }
 
+Results contraction(Source& in) {
+  using Given = std::pair<const char*, std::vector<Shape>>;
+  const int64_t b = in.batch();
+  const int64_t i = in.extent();
+  const int64_t j = in.channels();
+  const auto [equation, shapes] =
+      in.turn<Given>({{"ij,kj->ki", {{i, j}, {3, j}}},
+                      {"bij,bij->bi", {{b, i, j}, {b, i, j}}},
+                      {"iji", {{i, j, i}}},
+                      {"i,j", {{i}, {j}}},
+                      {"bi,kij,bj->bk", {{b, i}, {2, i, j}, {b, j}}},
+                      {"ij,jk->i", {{i, 1}, {j, 2}}},
+                      {"...ij,...kj", {{b, 1, i, j}, {2, 3, j}}},
+                      {"bihj,bkhj->bhik", {{b, i, 2, j}, {b, 3, 2, j}}}});
+  std::vector<Tensor> operands;
+  operands.reserve(shapes.size());
+  for (const Shape& shape : shapes) operands.push_back(in.x(shape));
+  return einsum(equation, operands);
+}
+
 Results normalize_batch(Source& in) {
   Shape shape = in.box().slice(0, in.turn({4, 3, 4, 2, 4}));
   shape[0] += 2;
@@ -176,6 +196,7 @@ Descriptions products() {
       {"resblock", residual_block, 24},
       {"scaled_dot_product_attention", attend, 15},
       {"matmul", multiply, 14},
+      {"einsum", contraction, 8},
       {"linear",
        CALL{
          const Shape weight = {in.channels(), in.channels()};

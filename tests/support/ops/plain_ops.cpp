@@ -61,6 +61,10 @@ Descriptions of_integers() {
       {"operator!=", comparison<std::not_equal_to<>>},
       {"isfinite", CALL{ return isfinite(log(relu(any(in)))); }},
       {"argmax", CALL{ return argmax(in.constant(in.box()), in.dim(4), in.coin()); }},
+      {"argsort",
+       CALL{
+         return argsort(in.integers(9, in.signal()), in.dim(3), in.coin());
+       }},
       {"one_hot", CALL{ return one_hot(in.integers(5, in.signal()), 5); }},
       {"image_from_u8",
        CALL{

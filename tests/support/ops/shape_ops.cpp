@@ -44,6 +44,7 @@ Descriptions views() {
       {"select", CALL{ return in.x(in.box()).select(in.dim(4), -1); }},
       {"operator[]", CALL{ return in.x(in.box())[0]; }},
       {"chunk", CALL{ return chunk(in.x(in.box()), in.size(2, 3), in.dim(4)); }},
+      {"unbind", CALL{ return unbind(in.x({2, in.channels(), 3}), in.turn({0, -1})); }},
       {"split",
        CALL{
          const Tensor x = in.x(in.signal());
@@ -68,6 +69,18 @@ Results padded(Source& in) {
   return pad(x, amounts.slice(0, in.turn({4, 2, 4})), mode, mode == constant ? 1.5 : 0);
 }
 
+/// Indices repeat, and in some rounds leave out a part of x and of the source.
+template <Tensor (*op)(const Tensor&, int, const Tensor&, const Tensor&)>
+Results scattered(Source& in) {
+  Shape shape = in.box();
+  const Tensor x = in.x(shape);
+  const int dim = in.turn({0, 1, 2, 3});
+  shape[dim] = in.size(2, 5);
+  const Tensor source = in.x(shape);
+  shape[in.turn({2, 3})] -= in.turn({0, 1, 1});
+  return op(x, dim, in.integers(x.size(dim), shape), source);
+}
+
 Descriptions copies() {
   return {
       {"clone", CALL{ return in.x(in.shape()).clone(); }},
@@ -80,6 +93,11 @@ Descriptions copies() {
          return stack({in.x(shape), in.x(shape)}, in.dim(4));
        }},
       {"flip", CALL{ return flip(in.x(in.image()), in.turn<Dims>({1, -1, {0, 2, 3}})); }},
+      {"roll",
+       CALL{
+         const Tensor x = in.x(in.image());
+         return in.coin() ? roll(x, in.size(-5, 5), in.dim(4)) : roll(x, {1, -1}, {2, 3});
+       }},
       {"repeat_interleave",
        CALL{
          return repeat_interleave(in.x(in.signal()), in.size(1, 3), in.dim(3));
@@ -93,6 +111,8 @@ Descriptions copies() {
          shape[dim] = in.size(1, 4);
          return gather(x, in.integers(x.size(dim), shape), dim);
        }},
+      {"scatter", scattered<scatter>},
+      {"scatter_add", scattered<scatter_add>},
       {"index_select",
        CALL{
          const Tensor x = in.x(in.box());

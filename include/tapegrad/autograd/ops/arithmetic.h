@@ -16,6 +16,8 @@ Tensor weighted_sum(double p, const Tensor& a, double q, const Tensor& b);
 /// In a tie, each input gets half of the gradient.
 Tensor maximum(const Tensor& a, const Tensor& b);
 Tensor minimum(const Tensor& a, const Tensor& b);
+/// The angle of the point (x, y), from -pi to pi. At the origin the gradient is 0.
+Tensor atan2(const Tensor& y, const Tensor& x);
 /// a + weight (b - a).
 Tensor lerp(const Tensor& a, const Tensor& b, const Tensor& weight);
 Tensor lerp(const Tensor& a, const Tensor& b, double weight);

@@ -34,6 +34,15 @@ Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b);
 Tensor where(const Tensor& condition, const Tensor& a, double b);
 Tensor where(const Tensor& condition, double a, const Tensor& b);
 
+/// x, but `value` where the uint8 mask is not 0. The mask broadcasts to x.
+Tensor masked_fill(const Tensor& x, const Tensor& mask, double value);
+
+// These zero each matrix of x (..., rows, columns) above, or below, a diagonal. The main one is 0,
+// and those above it are positive.
+
+Tensor tril(const Tensor& x, int64_t diagonal = 0);
+Tensor triu(const Tensor& x, int64_t diagonal = 0);
+
 /// Whether the shapes and all values are the same.
 bool equal(const Tensor& a, const Tensor& b);
 

@@ -25,6 +25,10 @@ Tensor norm(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 Tensor amax(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 Tensor amin(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 
+/// log(sum(exp(x))), without overflow. Where all of x is -inf, so is the result, and the gradient
+/// is 0.
+Tensor logsumexp(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
+
 /// The int64 position of the first maximum.
 Tensor argmax(const Tensor& x, int dim, bool keepdim = false);
 

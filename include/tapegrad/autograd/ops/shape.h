@@ -30,8 +30,12 @@ inline Pieces split(const Tensor& x, const std::vector<int64_t>& sizes, int dim 
 Tensor cat(const std::vector<Tensor>& tensors, int dim = 0);
 /// Joins along a new dimension.
 Tensor stack(const std::vector<Tensor>& tensors, int dim = 0);
+/// Undoes stack, in views. Its backward is one pass, where that of each select would be one.
+Pieces unbind(const Tensor& x, int dim = 0);
 
 Tensor flip(const Tensor& x, const Dims& dims);
+/// Moves entry i of each of `dims` to i + its shift, wrapping around.
+Tensor roll(const Tensor& x, const Dims& shifts, const Dims& dims);
 /// Repeats each entry of `dim`, so that a, b becomes a, a, b, b.
 Tensor repeat_interleave(const Tensor& x, int64_t repeats, int dim);
 
