@@ -40,6 +40,24 @@ TEST(GraphOnCpu, JustRunsTheFunction) {
   EXPECT_ERROR(Graph({}), "Graph", "empty");
 }
 
+TEST_F(Graphs, HoldOpsWhoseWorkDependsOnValues) {
+  nn::LSTM layer(8, 8);
+  layer.to(cuda);
+  int runs = 0;
+  const auto function = [&](const Tensor& x) {
+    ++runs;
+    const Tensor y = irfft(rfft(tril(roll(layer(x).output, 1, 1))));
+    const auto [values, indices] = topk(y, 3);
+    return logsumexp(scatter_add(scatter(y, -1, indices, 0), -1, indices, values.square()), -1);
+  };
+  Graph graph = graph_of(function);
+  for (int i = 0; i < 3; ++i) graph({randn({2, 5, 8}, there)});
+  const Tensor x = randn({2, 5, 8}, there);
+  const Tensor replayed = graph({x})[0];
+  EXPECT_EQ(runs, 3);
+  EXPECT_TRUE(equal(replayed, function(x)));
+}
+
 /// A user's own loop, with noise, dropout, batch statistics, checkpointing and a changing rate.
 /// Returns its losses, then a weight, and last a draw from each source.
 std::vector<float> own_loop(Dtype dtype, bool as_graph, bool zeroes_last) {

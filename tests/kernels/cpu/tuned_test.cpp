@@ -15,6 +15,7 @@
 #include "kernels/slots/matmul.h"
 #include "kernels/slots/norm.h"
 #include "kernels/slots/optimizer.h"
+#include "kernels/slots/recurrent.h"
 #include "kernels/slots/resample.h"
 #include "kernels/slots/resblock.h"
 #include "kernels/slots/snake.h"
@@ -60,6 +61,7 @@ class TunedKernels : public testing::Test {
     WATCH(attention_backward, {});
     WATCH(batch_norm, {});
     WATCH(batch_norm_backward, {});
+    WATCH(cell_step, {});
     WATCH(conv_forward, {});
     WATCH(conv_input_gradient, {});
     WATCH(conv_weight_gradient, {});
@@ -171,9 +173,11 @@ TEST_F(TunedKernels, EachRunsForItsOp) {
                               nn::ResBlock(32, 32), nn::AttentionBlock(32), nn::Upsample2d(32),
                               nn::Upsample(2), nn::AvgPool2d(6), nn::Flatten(2), nn::Snake(32),
                               nn::weight_norm(nn::Conv1d(32, 32, 1)), nn::Linear(100, 16));
+  nn::LSTM lstm(16, 5);
+  lstm.freeze();
   const Tensor x = randn({2, 32, 16, 16});
   train(layers.parameters(), [&] {
-    const Tensor y = layers(x);
+    const Tensor y = lstm(layers(x)).output;
     return mean(y * tanh(y));
   });
   EXPECT_THAT(gave_way, IsEmpty());
