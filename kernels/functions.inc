@@ -92,7 +92,7 @@ TAPEGRAD_INLINE Evaluated<V> evaluate(Function function, V a, V b, V p, V q) {
     case Function::softplus:
       return {positive_part(a) + log1p(exp(-abs(a))), sigmoid(a)};
     case Function::gelu: {
-      const V below = half * (one + erf(a * V(0.7071067811865476)));
+      const V below = half * (one + rough_erf(a * V(0.7071067811865476)));
       return {a * below, below + (a * V(0.3989422804014327) * exp(-half * a * a))};
     }
     case Function::gelu_tanh: {

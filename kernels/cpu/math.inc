@@ -89,14 +89,18 @@ TAPEGRAD_INLINE Pack log1p(Pack x) {
   return select(abs(y) < Pack(infinity), y + ((x - (sum - Pack(1))) / sum), y);
 }
 
-/// Abramowitz and Stegun's formula 7.1.26, good to 1.5e-7, and near 0 the series.
-TAPEGRAD_INLINE Pack erf(Pack x) {
+/// Abramowitz and Stegun's formula 7.1.26, good to 1.5e-7. That is enough for adding to 1.
+TAPEGRAD_INLINE Pack rough_erf(Pack x) {
   const Pack t = Pack(1) / fma(abs(x), Pack(0.3275911), Pack(1));
   const Pack tail =
       t * polynomial(t, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429) *
       exp(-x * x);
+  return select(x < Pack(0), tail - Pack(1), Pack(1) - tail);
+}
+
+TAPEGRAD_INLINE Pack erf(Pack x) {
   const Pack near_zero = x * Pack(M_2_SQRTPI) * polynomial(x * x, 1, -1. / 3, 1. / 10, -1. / 42);
-  return select(abs(x) < Pack(0.25), near_zero, with_sign(Pack(1) - tail, x));
+  return select(abs(x) < Pack(0.25), near_zero, rough_erf(x));
 }
 
 /// Mirrors the point into the first octant, and turns it back by pi / 4 if that leaves it nearer to

@@ -22,6 +22,11 @@ TAPEGRAD_INLINE V sigmoid(V x) {
   return 1 / (1 + exp(-x));
 }
 
+template <class V>
+TAPEGRAD_INLINE V rough_erf(V x) {
+  return erf(x);
+}
+
 #include "kernels/functions.inc"
 
 }  // namespace tapegrad::kernels::scalar
