@@ -1,6 +1,8 @@
 #include "autograd/backward_pass.h"
 
 #include <algorithm>
+#include <optional>
+#include <ranges>
 #include <utility>
 
 #include "autograd/diagnostics.h"
@@ -33,16 +35,18 @@ bool may_depend(const Variable& result, const Recording& outer, const Tensor& in
 
 }  // namespace
 
-BackwardPass::BackwardPass(Recording& tape, const Tensor& y, const std::vector<Tensor>& inputs,
-                           Goal goal)
-    : tape_(tape), goal_(goal), start_(tape.find(y)), marks_(tape.nodes.size()) {
-  if (const Gap gap = gap_of(y); gap.is_open() && find_tape(y.variable()->tape) == nullptr) {
-    fail("backward: this tape did not record the value, which comes from {}",
-         Gap::explain(gap.cause));
+BackwardPass::BackwardPass(Recording& tape, Inputs ys, const std::vector<Tensor>& inputs, Goal goal)
+    : tape_(tape), goal_(goal), marks_(tape.nodes.size()) {
+  for (const Tensor& y : ys) {
+    if (const Gap gap = gap_of(y); gap.is_open() && find_tape(y.variable()->tape) == nullptr) {
+      fail("backward: this tape did not record the value, which comes from {}",
+           Gap::explain(gap.cause));
+    }
+    require(y.array() && y.variable()->tape == tape.id,
+            "backward: this tape did not record the value; compute it while the tape is the "
+            "innermost one, outside NoGrad, from a tensor with requires_grad_()");
+    starts_.push_back(tape.find(y));
   }
-  require(y.array() && y.variable()->tape == tape.id,
-          "backward: this tape did not record the value; compute it while the tape is the "
-          "innermost one, outside NoGrad, from a tensor with requires_grad_()");
   for (const Tensor& input : inputs) input.array();  // Refuses one that was moved away.
   mark_gaps(inputs);
   mark_targets(inputs);
@@ -85,7 +89,7 @@ void BackwardPass::mark_targets(const std::vector<Tensor>& inputs) {
 }
 
 void BackwardPass::plan() {
-  marks_[start_].reached = true;
+  for (const size_t start : starts_) marks_[start].reached = true;
   for (size_t index = tape_.records.size(); index-- > 0;) {
     const Record& record = tape_.records[index];
     const auto results = std::span(marks_).subspan(record.first_result, record.result_count);
@@ -94,51 +98,66 @@ void BackwardPass::plan() {
     for (const size_t node : tape_.inputs(record)) {
       if (node == no_node || !marks_[node].leads_to_target) continue;
       if (const Gap::Cause gap = marks_[node].gap; gap != Gap::Cause::none) {
-        fail("backward: {} used a value that comes from {}", record.op, Gap::explain(gap));
+        fail("backward: {} used a value that comes from {}", record.label(), Gap::explain(gap));
       }
       require(!tape_.nodes[node].source || marks_[node].is_target,
               "backward: {} used a result of an outer tape, which this tape cannot pass a gradient "
               "through; detach() that value, or compute it on this tape",
-              record.op);
+              record.label());
       needed = marks_[node].reached = true;
     }
     if (!needed) continue;
     require(!record.freed,
             "backward: an earlier backward has freed the record of {}; give that one "
             "{{.retain = true}}, or detach() the value that both share",
-            record.op);
+            record.label());
     require(record.backward.index() != 0, "backward: {} has no backward; detach() its inputs",
-            record.op);
+            record.label());
+    require(goal_ != Goal::record || record.tangent.rule,
+            "grad: {} has no double backward, which create_graph needs; write it in other ops, or "
+            "give its record() a Tangent",
+            record.label());
     plan_.push_back(index);
   }
 }
 
-void BackwardPass::run(const Tensor& gradient, bool retain) {
-  const Layout& layout = tape_.nodes[start_].layout;
-  Array seed = gradient.array();
-  if (seed) {
-    kernels::Check("backward").gradient("the gradient", seed, Array::borrow(nullptr, layout));
-    if (detecting_nan()) require_no_nan("backward: the gradient that was passed", seed);
+void BackwardPass::seed(size_t node, const Tensor& gradient) {
+  const Layout& layout = tape_.nodes[node].layout;
+  Array values = gradient.array();
+  if (values) {
+    kernels::Check("backward").gradient("the gradient", values, Array::borrow(nullptr, layout));
+    if (detecting_nan()) require_no_nan("backward: the gradient that was passed", values);
   } else {
     require(layout.shape.numel() == 1,
             "backward: the value is {}, not a single number; reduce it, or pass a .gradient",
             layout.shape);
-    seed = Array::empty_like(layout);
-    kernels::fill(seed, 1);
+    values = Array::empty_like(layout);
+    kernels::fill(values, 1);
   }
-  totals_[start_] = std::move(seed);
+  if (goal_ == Goal::record) {
+    add_recorded(node, gradient.defined() ? gradient : Tensor(std::move(values)));
+  } else {
+    deposit(node, std::move(values));
+  }
+}
 
-  const NoGrad paused;
+void BackwardPass::run(Inputs gradients, bool retain) {
+  for (size_t i = 0; i < starts_.size(); ++i) seed(starts_[i], gradients[i]);
+  std::optional<NoGrad> paused;
+  if (goal_ != Goal::record) paused.emplace();
   for (const size_t index : plan_) {
     Record& record = tape_.records[index];
     const ProfileScope scope(record.op, &ProfileRow::backward);
+    inputs_.assign(tape_.inputs(record).begin(), tape_.inputs(record).end());
     try {
-      run_record(record);
+      goal_ == Goal::record ? run_and_record(record) : run_record(record);
     } catch (const Error& error) {
-      fail("backward of {}: {}", record.op, error.what());
+      fail("backward of {}: {}", record.label(), error.what());
     }
-    if (!retain) {
+    if (!retain && goal_ != Goal::record) {
       record.backward = {};
+      record.tangent = {};
+      record.kept = {};
       record.freed = true;
     }
   }
@@ -154,20 +173,21 @@ void BackwardPass::lock_leaves() {
   for (auto& lock : locks_) lock.lock();
 }
 
-void BackwardPass::run_record(Record& record) {
-  inputs_ = tape_.inputs(record);
+void BackwardPass::run_record(const Record& record) {
   lock_leaves();
   contributions_.resize(std::max(contributions_.size(), inputs_.size()));
-  if (const auto* backward = std::get_if<Backward>(&record.backward)) {
-    (*backward)(take_incoming(record.first_result), *this);
-  } else {
-    std::vector<Array> dy(record.result_count);
-    for (size_t i = 0; i < dy.size(); ++i) dy[i] = take_incoming(record.first_result + i);
-    std::get<BackwardOfSeveral>(record.backward)(dy, *this);
-  }
+  const auto has_total = [&](size_t i) { return totals_.contains(record.first_result + i); };
+  // Nothing flows where a second derivative is zero, as through a ReLU. Leaves still get zeros.
+  const bool flows =
+      std::ranges::any_of(std::views::iota(size_t{0}, record.result_count), has_total);
+  const bool is_second = std::holds_alternative<GradientOfOp>(record.backward);
+  if (flows) is_second ? pass_second_gradients(record) : run_closure(record);
   for (size_t i = 0; i < inputs_.size(); ++i) {
     auto& [buffer, passed] = contributions_[i];
-    require(!wanted(i) || buffer || passed, "it gave no gradient for input {}", i);
+    if (wanted(i) && !buffer && !passed) {
+      require(!flows || is_second, "it gave no gradient for input {}", i);
+      if (is_leaf_total(inputs_[i])) accumulator(i);
+    }
     if (buffer && buffer.storage() == total(inputs_[i]).storage()) buffer = {};  // Added in place.
     if (buffer) deposit(inputs_[i], std::exchange(buffer, {}));
     if (passed) deposit(inputs_[i], std::exchange(passed, {}));
@@ -176,9 +196,19 @@ void BackwardPass::run_record(Record& record) {
   locks_.clear();
 }
 
+void BackwardPass::run_closure(const Record& record) {
+  if (const auto* backward = std::get_if<Backward>(&record.backward)) {
+    (*backward)(take_incoming(record.first_result), *this);
+  } else {
+    std::vector<Array> dy(record.result_count);
+    for (size_t i = 0; i < dy.size(); ++i) dy[i] = take_incoming(record.first_result + i);
+    std::get<BackwardOfSeveral>(record.backward)(dy, *this);
+  }
+}
+
 void BackwardPass::look_for_nan() {
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    if (!wanted(i)) continue;
+    if (!wanted(i) || !(is_leaf_total(inputs_[i]) || totals_.contains(inputs_[i]))) continue;
     const std::shared_ptr<Variable>& source = tape_.nodes[inputs_[i]].source;
     require_no_nan("the gradient of " + input_label(i, source ? source->name : ""),
                    total(inputs_[i]));
@@ -194,10 +224,19 @@ Array BackwardPass::take_incoming(size_t node) {
   return marks_[node].is_target ? found->second : std::move(totals_.extract(found).mapped());
 }
 
-Array BackwardPass::collected(const Tensor& input) const {
-  const auto found = totals_.find(tape_.find(input));
-  if (found == totals_.end()) return kernels::zeros_like(input.array().layout());
-  return is_exclusive(found->second) ? found->second : kernels::clone(found->second);
+Tensor BackwardPass::collected(const Tensor& input) const {
+  const size_t node = tape_.find(input);
+  if (goal_ == Goal::record) return recorded_.contains(node) ? recorded_.at(node) : Tensor();
+  const auto found = totals_.find(node);
+  return found == totals_.end() ? Tensor() : Tensor(found->second);
+}
+
+Tensor BackwardPass::own_gradient(const Tensor& input) const {
+  const auto total = totals_.find(tape_.find(input));
+  const bool is_own = total != totals_.end() && is_exclusive(total->second);
+  const Tensor found = collected(input);
+  if (!found.defined()) return Tensor(kernels::zeros_like(input.array().layout()));
+  return is_own ? found : found.clone();
 }
 
 bool BackwardPass::is_leaf_total(size_t node) const {

@@ -7,18 +7,22 @@
 
 namespace tapegrad {
 
-/// One walk of a tape from a result back to the values that it depends on.
+/// One walk of a tape from results back to the values that they depend on.
 class BackwardPass final : private Gradients {
  public:
-  enum class Goal : uint8_t { accumulate, collect };
+  /// To record is to collect gradients that can be differentiated in turn.
+  enum class Goal : uint8_t { accumulate, collect, record };
 
   /// Plans the walk, and refuses one that could not finish. No `inputs` means every leaf.
-  BackwardPass(Recording& tape, const Tensor& y, const std::vector<Tensor>& inputs, Goal goal);
+  BackwardPass(Recording& tape, Inputs ys, const std::vector<Tensor>& inputs, Goal goal);
 
-  void run(const Tensor& gradient, bool retain);
+  /// Takes the gradient that flows into each y. An undefined one stands for the number 1.
+  void run(Inputs gradients, bool retain);
 
-  /// After a run that collects, the gradient of one of the inputs.
-  Array collected(const Tensor& input) const;
+  /// The gradient of one of the inputs, which is undefined if none has reached it.
+  Tensor collected(const Tensor& input) const;
+  /// The same for a user: zeros if there is none, and never a broadcast or another tensor's memory.
+  Tensor own_gradient(const Tensor& input) const;
 
  private:
   struct Marks {
@@ -33,7 +37,9 @@ class BackwardPass final : private Gradients {
   void plan();
   /// Keeps other threads from the gradients of the leaves among the running closure's inputs.
   void lock_leaves();
-  void run_record(Record& record);
+  void seed(size_t node, const Tensor& gradient);
+  void run_record(const Record& record);
+  void run_closure(const Record& record);
   void look_for_nan();
   Array take_incoming(size_t node);
   /// Where the gradient of `node` gathers.
@@ -43,6 +49,17 @@ class BackwardPass final : private Gradients {
   Array claim(size_t node);
   void deposit(size_t node, Array gradient);
 
+  // In higher_order.cpp.
+
+  /// Runs the same kernels as run_record, and records what they give.
+  void run_and_record(const Record& record);
+  void add_recorded(size_t node, const Tensor& gradient);
+  /// What the record's tangent reads: as values of the tape if the pass records, or else plain.
+  std::vector<Tensor> kept(const Record& record) const;
+  /// The gradients of the inputs of a record that is a GradientOfOp, given those of its results.
+  std::vector<Tensor> second_gradients(const Record& record, std::vector<Tensor> x, Inputs u) const;
+  void pass_second_gradients(const Record& record);
+
   bool wanted(size_t input) const override;
   Gradient operator[](size_t input) override;
   Array accumulator(size_t input) override;
@@ -50,10 +67,12 @@ class BackwardPass final : private Gradients {
 
   Recording& tape_;
   Goal goal_;
-  size_t start_;
+  std::vector<size_t> starts_;
   std::vector<Marks> marks_;
   std::vector<size_t> plan_;
   std::unordered_map<size_t, Array> totals_;
+  /// The totals of a pass that records.
+  std::unordered_map<size_t, Tensor> recorded_;
 
   /// What the running closure has given for one input. It joins the total when the closure ends,
   /// so that an input that is used twice never shares a buffer.
@@ -61,7 +80,8 @@ class BackwardPass final : private Gradients {
     Array buffer = {};
     Array passed = {};
   };
-  std::span<const size_t> inputs_;
+  /// A copy, because the tape may grow meanwhile.
+  std::vector<size_t> inputs_;
   std::vector<Contribution> contributions_;
   std::vector<std::unique_lock<std::recursive_mutex>> locks_;
 };

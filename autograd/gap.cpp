@@ -16,8 +16,8 @@ bool Gap::is_open() const {
 const char* Gap::explain(Cause cause) {
   switch (cause) {
     case Cause::gradient:
-      return "a gradient, and there is no double backward; detach() the gradient if it is meant "
-             "as a constant";
+      return "a gradient that was not recorded; for a double backward take it from Tape::grad with "
+             "{.create_graph = true}, and if it is meant as a constant, detach() it";
     case Cause::write:
       return "an in-place write whose source needs a gradient, and writes are never recorded; "
              "compute a new tensor, as cat() and where() do, or detach() the source";

@@ -3,13 +3,17 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <optional>
 
+#include "autograd/backward_pass.h"
 #include "autograd/graph/host_values.h"
 #include "autograd/graph/replay.h"
 #include "autograd/recording.h"
 #include "autograd/scoped_value.h"
 #include "core/check.h"
 #include "tapegrad/autograd/ops/arithmetic.h"
+#include "tapegrad/autograd/ops/factories.h"
+#include "tapegrad/autograd/ops/shape.h"
 #include "tapegrad/autograd/tape.h"
 #include "tapegrad/kernels/copy.h"
 
@@ -23,6 +27,17 @@ using Values = std::vector<double>;
 
 double dot(const Values& a, const Values& b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+}
+
+/// Of either sign, and never near 0.
+Values random_weights(int64_t count, uint64_t seed) {
+  const Draw draw{.seed = seed};
+  Values weights;
+  for (int64_t i = 0; i < count; ++i) {
+    const double u = (2 * draw.uniform(i)) - 1;
+    weights.push_back(u + std::copysign(0.5, u));
+  }
+  return weights;
 }
 
 /// One element of an input, which gets its value back at the end.
@@ -47,21 +62,28 @@ class Element {
   double value_;
 };
 
+/// As Tape::grad on the recording tape, but zeros where y is a constant.
+std::vector<Tensor> gradients_by(const Tensor& y, const Tensor& dy,
+                                 const std::vector<Tensor>& inputs, bool create_graph) {
+  const auto goal = create_graph ? BackwardPass::Goal::record : BackwardPass::Goal::collect;
+  BackwardPass pass(*active_tape(), {watch(y)}, inputs, goal);
+  pass.run({dy}, false);
+  std::vector<Tensor> gradients;
+  for (const Tensor& input : inputs) gradients.push_back(pass.own_gradient(input));
+  return gradients;
+}
+
 class Checker {
  public:
   Checker(const std::function<Tensor()>& function, const std::vector<Tensor>& inputs,
-          const GradcheckOptions& options)
-      : function_(function), inputs_(inputs), options_(options) {
+          const GradcheckOptions& options, int order)
+      : function_(function), inputs_(inputs), options_(options), order_(order) {
     const Tensor y = evaluate();
     require(y.defined() && y.dtype() == float64,
             "gradcheck: the function must return float64, but returned {} {}", y.dtype(),
             y.array());
     result_ = y.array().layout();
-    const Draw draw{.seed = 1};
-    for (int64_t i = 0; i < y.numel(); ++i) {
-      const double u = (2 * draw.uniform(i)) - 1;
-      weights_.push_back(u + std::copysign(0.5, u));
-    }
+    weights_ = random_weights(y.numel(), order);
   }
 
   /// What is wrong, or nothing.
@@ -79,10 +101,31 @@ class Checker {
             place(input, at), twice[input][at], 2 * once[input][at]);
       }
     }
-    return {};
+    return order_ < options_.order ? fault_of_next_order() : "";
   }
 
  private:
+  Tensor as_result(const Values& values) const {
+    return tensor(values, result_.shape, {.device = result_.device});
+  }
+
+  /// Checks the function that gives all of this one's gradients in a row.
+  std::string fault_of_next_order() {
+    const Tensor dy = as_result(weights_).requires_grad_();
+    dy.set_name("dy");
+    const std::function<Tensor()> all_gradients = [&] {
+      // Finite differences run without a tape, and of the plain backward.
+      std::optional<Tape> scratch;
+      if (active_tape() == nullptr) scratch.emplace();
+      std::vector<Tensor> parts = gradients_by(evaluate(), dy, inputs_, !scratch);
+      for (Tensor& part : parts) part = part.reshape({part.numel()}).to(result_.device);
+      return cat(parts);
+    };
+    std::vector<Tensor> inputs = inputs_;
+    inputs.push_back(dy);
+    return Checker(all_gradients, inputs, options_, order_ + 1).first_fault();
+  }
+
   Tensor evaluate() {
     const ScopedValue same_draws(default_random(), default_random());
     return replay_.run(function_);
@@ -95,19 +138,11 @@ class Checker {
 
   /// The tape's gradients of the weighted result, where the function is used `uses` times.
   std::vector<Values> gradients(const Values& weights, int uses) {
-    Tape tape;
-    // The product is recorded even where the function returns an input as it is.
-    Tensor y = evaluate() * 1;
+    const Tape tape;
+    Tensor y = evaluate();
     for (int use = 1; use < uses; ++use) y = y + evaluate();
     std::vector<Values> result;
-    if (!y.requires_grad()) {
-      for (const Tensor& input : inputs_) result.emplace_back(input.numel());
-      return result;
-    }
-    const Array dy = Array::empty(result_.shape, float64);
-    std::ranges::copy(weights, dy.data<double>());
-    const Tensor gradient(kernels::to(dy, result_.device));
-    for (const Tensor& dx : tape.grad(y, inputs_, {.gradient = gradient})) {
+    for (const Tensor& dx : gradients_by(y, as_result(weights), inputs_, false)) {
       result.push_back(host_values(dx.array()));
     }
     return result;
@@ -160,13 +195,14 @@ class Checker {
 
   std::string place(size_t input, size_t at) const {
     const Tensor& x = inputs_[input];
-    return text("gradcheck: {}, element {}", input_label(input, x.name()),
-                coordinates(x.shape(), at));
+    return text("gradcheck: {}{}, element {}", order_ == 1 ? "" : text("order {}, ", order_),
+                input_label(input, x.name()), coordinates(x.shape(), at));
   }
 
   const std::function<Tensor()>& function_;
   const std::vector<Tensor>& inputs_;
   GradcheckOptions options_;
+  int order_;
   Replay replay_{"gradcheck"};
   Layout result_;
   Values weights_;
@@ -195,10 +231,11 @@ GradcheckResult gradcheck(const std::function<Tensor()>& function,
   require(options.eps > 0 && options.atol >= 0 && options.rtol >= 0,
           "gradcheck: needs eps > 0, atol >= 0 and rtol >= 0, but got {}, {} and {}", options.eps,
           options.atol, options.rtol);
+  require(options.order >= 1, "gradcheck: the order must be at least 1, but is {}", options.order);
   for (size_t i = 0; i < inputs.size(); ++i) check_input(i, inputs[i]);
 
   const NoGrad paused;
-  std::string message = Checker(function, inputs, options).first_fault();
+  std::string message = Checker(function, inputs, options, 1).first_fault();
   return {.ok = message.empty(), .message = std::move(message)};
 }
 

@@ -52,16 +52,37 @@ struct Node {
   std::shared_ptr<Variable> source = {};
 };
 
+/// The backward of a record that is itself another op's gradient. Its inputs are what that op's
+/// tangent reads and then that op's dy, and it has a result for each input of that op.
+struct GradientOfOp {
+  /// For each input of that op, the result that holds its gradient. One used twice has only one.
+  std::vector<size_t> result_of = {};
+  /// Of that op's results.
+  std::vector<Layout> layouts = {};
+};
+
 /// One op. Its inputs are a stretch of Recording::edges, and its results a stretch of the nodes.
 struct Record {
-  std::string op;
+  std::string op = {};
+  /// The path of the module that ran it, if one did.
+  std::string module = {};
   size_t first_edge = 0;
   size_t input_count = 0;
   size_t first_result = 0;
   size_t result_count = 0;
-  std::variant<std::monostate, Backward, BackwardOfSeveral> backward = {};
+  std::variant<std::monostate, Backward, BackwardOfSeveral, GradientOfOp> backward = {};
+  /// With a GradientOfOp, the rule is that op's.
+  Tangent tangent = {};
+  /// The values that the tangent reads.
+  std::vector<Saved> kept = {};
   bool freed = false;
+
+  /// What errors call it.
+  std::string label() const { return module.empty() ? op : op + " in " + module; }
 };
+
+/// The path of the innermost module that is running on this thread.
+std::string_view& running_module();
 
 struct ThreadTapes;
 
@@ -106,6 +127,14 @@ uint64_t newest_tape();
 
 /// Whether the tape with this number lives, on any thread.
 bool is_living(uint64_t id);
+
+/// Records the gradients that an op's backward has given, as a function of `inputs`.
+std::vector<Tensor> record_gradient(const Record& op, std::vector<Array> results, Inputs inputs,
+                                    GradientOfOp backward);
+
+/// x as a new value of the recording tape, whether it needs a gradient or not. A gradient by it
+/// counts only the uses of the new value.
+Tensor watch(const Tensor& x);
 
 /// Whether x is the result of an op on a living tape.
 inline bool is_recorded(const Tensor& x) { return x.defined() && is_living(x.variable()->tape); }

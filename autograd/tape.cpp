@@ -101,8 +101,8 @@ void Tape::backward(const Tensor& loss, const BackwardOptions& options) {
     require(!is_recorded(input),
             "backward: an input is the result of an op, which keeps no gradient; use Tape::grad");
   }
-  BackwardPass(*recording_, loss, options.inputs, BackwardPass::Goal::accumulate)
-      .run(options.gradient, options.retain);
+  BackwardPass(*recording_, {loss}, options.inputs, BackwardPass::Goal::accumulate)
+      .run({options.gradient}, options.retain);
 }
 
 std::vector<Tensor> Tape::grad(const Tensor& y, const std::vector<Tensor>& inputs,
@@ -114,13 +114,18 @@ std::vector<Tensor> Tape::grad(const Tensor& y, const std::vector<Tensor>& input
             "grad: input {} was not tracked; call requires_grad_() on it before using it",
             input.array());
   }
-  BackwardPass pass(*recording_, y, inputs, BackwardPass::Goal::collect);
-  pass.run(options.gradient, options.retain);
+  require(!options.create_graph || active_tape() == recording_.get(),
+          "grad: create_graph needs this tape to be recording, but it is paused by a NoGrad or by "
+          "an inner tape");
+  using enum BackwardPass::Goal;
+  BackwardPass pass(*recording_, {y}, inputs, options.create_graph ? record : collect);
+  pass.run({options.gradient}, options.retain);
   std::vector<Tensor> gradients;
   gradients.reserve(inputs.size());
   for (const Tensor& input : inputs) {
-    gradients.emplace_back(pass.collected(input)).variable()->gap =
-        recording_->gap(Gap::Cause::gradient);
+    gradients.push_back(pass.own_gradient(input));
+    if (!options.create_graph)
+      gradients.back().variable()->gap = recording_->gap(Gap::Cause::gradient);
   }
   return gradients;
 }

@@ -4,6 +4,7 @@
 
 #include "autograd/host_reads.h"
 #include "autograd/ops/elementwise.h"
+#include "autograd/ops/tangents.h"
 #include "autograd/recording.h"
 #include "kernels/checks.h"
 #include "tapegrad/autograd/ops/factories.h"
@@ -46,7 +47,14 @@ Tensor linear_function(const kernels::Elementwise& f, const Tensor& a, const Ten
                       kernels::sum_to(dy, dx[i], weights[i]);
                     }
                   }
-                });
+                },
+                {[p = f.p, q = f.q](Inputs /*x*/, Inputs v) {
+                   const auto part = [](const Tensor& t, double weight) {
+                     return weight == 1 || !t.defined() ? t : t * weight;
+                   };
+                   return tangents::plus(part(v[0], p), part(v[1], q));
+                 },
+                 Tangent::Reads::nothing});
 }
 
 Tensor affine(const char* op, const Tensor& x, double scale, double offset) {
@@ -113,8 +121,9 @@ Tensor operator/(const Tensor& a, double b) {
   // Multiplying by 1 / b would round twice, and make 41 / 41 less than 1.
   const Array y = kernels::elementwise({.function = Function::div, .name = "div"}, a.array(),
                                        tensor(b, a.options()).array());
-  return record("div", y, {a},
-                [b](const Array& dy, Gradients& dx) { kernels::sum_to(dy, dx[0], 1 / b); });
+  return record(
+      "div", y, {a}, [b](const Array& dy, Gradients& dx) { kernels::sum_to(dy, dx[0], 1 / b); },
+      linear_tangent([b](const Tensor& v) { return v / b; }));
 }
 
 Tensor operator/(double a, const Tensor& b) {

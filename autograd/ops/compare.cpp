@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "autograd/ops/elementwise.h"
+#include "autograd/ops/tangents.h"
 #include "kernels/checks.h"
 #include "tapegrad/autograd/ops/arithmetic.h"
 #include "tapegrad/autograd/ops/factories.h"
@@ -71,7 +72,13 @@ Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
   return record("where", kernels::where(condition.array(), a.array(), b.array()), {a, b, condition},
                 [condition = save(condition)](const Array& dy, Gradients& dx) {
                   kernels::where_backward(*condition, dy, dx[0], dx[1]);
-                });
+                },
+                {[condition = save(condition)](Inputs /*x*/, Inputs v) {
+                   const Tensor zero = zeros({}, tangents::any(v).options());
+                   return where(Tensor(*condition), v[0].defined() ? v[0] : zero,
+                                v[1].defined() ? v[1] : zero);
+                 },
+                 Tangent::Reads::nothing});
 }
 
 Tensor where(const Tensor& condition, const Tensor& a, double b) {

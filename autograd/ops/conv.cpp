@@ -1,5 +1,6 @@
 #include "tapegrad/autograd/ops/conv.h"
 
+#include "autograd/ops/tangents.h"
 #include "kernels/checks.h"
 #include "tapegrad/autograd/record.h"
 #include "tapegrad/kernels/upsample_conv.h"
@@ -10,28 +11,32 @@ namespace {
 Tensor conv(const char* op, int rank, const Tensor& x, const Tensor& weight, const Tensor& bias,
             const ConvOptions& options) {
   kernels::Check(op).floats("x", x.array(), rank + 2);
-  return record(op, kernels::conv(x.array(), weight.array(), bias.array(), options),
-                {x, weight, bias},
-                [x = save(x), weight = save(weight), options](const Array& dy, Gradients& dx) {
-                  if (dx.wanted(0)) kernels::conv_backward_input(dy, *weight, options, dx[0]);
-                  if (dx.wanted(1))
-                    kernels::conv_backward_weight(*x, dy, options, dx.accumulator(1));
-                  kernels::conv_backward_bias(dy, dx.accumulator(2));
-                });
+  return record(
+      op, kernels::conv(x.array(), weight.array(), bias.array(), options), {x, weight, bias},
+      [x = save(x), weight = save(weight), options](const Array& dy, Gradients& dx) {
+        if (dx.wanted(0)) kernels::conv_backward_input(dy, *weight, options, dx[0]);
+        if (dx.wanted(1)) kernels::conv_backward_weight(*x, dy, options, dx.accumulator(1));
+        kernels::conv_backward_bias(dy, dx.accumulator(2));
+      },
+      tangents::of_convolution(
+          [=](const Tensor& a, const Tensor& b) { return conv(op, rank, a, b, {}, options); }));
 }
 
 Tensor conv_transpose(const char* op, int rank, const Tensor& x, const Tensor& weight,
                       const Tensor& bias, const ConvTransposeOptions& options) {
   kernels::Check(op).floats("x", x.array(), rank + 2);
-  return record(op, kernels::conv_transpose(x.array(), weight.array(), bias.array(), options),
-                {x, weight, bias},
-                [x = save(x), weight = save(weight), options](const Array& dy, Gradients& dx) {
-                  if (dx.wanted(0))
-                    kernels::conv_transpose_backward_input(dy, *weight, options, dx[0]);
-                  if (dx.wanted(1))
-                    kernels::conv_transpose_backward_weight(*x, dy, options, dx.accumulator(1));
-                  kernels::conv_backward_bias(dy, dx.accumulator(2));
-                });
+  return record(
+      op, kernels::conv_transpose(x.array(), weight.array(), bias.array(), options),
+      {x, weight, bias},
+      [x = save(x), weight = save(weight), options](const Array& dy, Gradients& dx) {
+        if (dx.wanted(0)) kernels::conv_transpose_backward_input(dy, *weight, options, dx[0]);
+        if (dx.wanted(1))
+          kernels::conv_transpose_backward_weight(*x, dy, options, dx.accumulator(1));
+        kernels::conv_backward_bias(dy, dx.accumulator(2));
+      },
+      tangents::of_convolution([=](const Tensor& a, const Tensor& b) {
+        return conv_transpose(op, rank, a, b, {}, options);
+      }));
 }
 
 }  // namespace
@@ -54,10 +59,13 @@ Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias,
 Tensor upsample_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   return record(
       "upsample_conv2d", kernels::upsample_conv2d(x.array(), weight.array(), bias.array()),
-      {x, weight, bias}, [x = save(x), weight = save(weight)](const Array& dy, Gradients& dx) {
+      {x, weight, bias},
+      [x = save(x), weight = save(weight)](const Array& dy, Gradients& dx) {
         kernels::upsample_conv2d_backward(*x, *weight, dy, dx[0], dx.accumulator(1),
                                           dx.accumulator(2));
-      });
+      },
+      tangents::of_convolution(
+          [](const Tensor& a, const Tensor& b) { return upsample_conv2d(a, b, {}); }));
 }
 
 Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias,

@@ -36,10 +36,12 @@ Tensor rfft(const Tensor& x, const FftOptions& options) {
   check.that(n >= 1, "n must be positive, but is {} for x {}", n, x.shape());
   const double scale = fft_scale(options.norm, FftNorm::forward, n);
   const Tensor signal = fitted(x, dim, n);
-  return record("rfft", kernels::rfft(signal.array(), dim, scale), {signal},
-                [dim, scale](const Array& dy, Gradients& dx) {
-                  kernels::rfft_backward(dy, dim, scale, dx[0]);
-                });
+  return record(
+      "rfft", kernels::rfft(signal.array(), dim, scale), {signal},
+      [dim, scale](const Array& dy, Gradients& dx) {
+        kernels::rfft_backward(dy, dim, scale, dx[0]);
+      },
+      linear_tangent([options](const Tensor& v) { return rfft(v, options); }));
 }
 
 Tensor irfft(const Tensor& spectrum, const FftOptions& options) {
@@ -52,10 +54,14 @@ Tensor irfft(const Tensor& spectrum, const FftOptions& options) {
   check.that(n >= 1, "n must be positive, but is {} for the spectrum {}", n, spectrum.shape());
   const double scale = fft_scale(options.norm, FftNorm::backward, n);
   const Tensor bins = fitted(spectrum, dim, (n / 2) + 1);
-  return record("irfft", kernels::irfft(bins.array(), dim, n, scale), {bins},
-                [dim, scale](const Array& dy, Gradients& dx) {
-                  kernels::irfft_backward(dy, dim, scale, dx[0]);
-                });
+  return record(
+      "irfft", kernels::irfft(bins.array(), dim, n, scale), {bins},
+      [dim, scale](const Array& dy, Gradients& dx) {
+        kernels::irfft_backward(dy, dim, scale, dx[0]);
+      },
+      linear_tangent([options, n](const Tensor& v) {
+        return irfft(v, {.n = n, .dim = options.dim, .norm = options.norm});
+      }));
 }
 
 }  // namespace tapegrad

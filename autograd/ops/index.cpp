@@ -9,24 +9,34 @@
 namespace tapegrad {
 
 Tensor gather(const Tensor& x, const Tensor& index, int dim) {
-  return record("gather", kernels::gather(x.array(), index.array(), dim), {x, index},
-                [index = save(index), dim](const Array& dy, Gradients& dx) {
-                  kernels::gather_backward(dy, *index, dim, dx[0]);
-                });
+  return record(
+      "gather", kernels::gather(x.array(), index.array(), dim), {x, index},
+      [index = save(index), dim](const Array& dy, Gradients& dx) {
+        kernels::gather_backward(dy, *index, dim, dx[0]);
+      },
+      linear_tangent(
+          [index = save(index), dim](const Tensor& v) { return gather(v, Tensor(*index), dim); }));
 }
 
 Tensor index_select(const Tensor& x, int dim, const Tensor& index) {
-  return record("index_select", kernels::index_select(x.array(), dim, index.array()), {x, index},
-                [index = save(index), dim](const Array& dy, Gradients& dx) {
-                  kernels::index_select_backward(dy, dim, *index, dx[0]);
-                });
+  return record(
+      "index_select", kernels::index_select(x.array(), dim, index.array()), {x, index},
+      [index = save(index), dim](const Array& dy, Gradients& dx) {
+        kernels::index_select_backward(dy, dim, *index, dx[0]);
+      },
+      linear_tangent([index = save(index), dim](const Tensor& v) {
+        return index_select(v, dim, Tensor(*index));
+      }));
 }
 
 Tensor embedding(const Tensor& index, const Tensor& weight) {
-  return record("embedding", kernels::embedding(index.array(), weight.array()), {weight, index},
-                [index = save(index)](const Array& dy, Gradients& dx) {
-                  kernels::embedding_backward(*index, dy, dx.accumulator(0));
-                });
+  return record(
+      "embedding", kernels::embedding(index.array(), weight.array()), {weight, index},
+      [index = save(index)](const Array& dy, Gradients& dx) {
+        kernels::embedding_backward(*index, dy, dx.accumulator(0));
+      },
+      linear_tangent(
+          [index = save(index)](const Tensor& v) { return embedding(Tensor(*index), v); }));
 }
 
 Tensor one_hot(const Tensor& index, int64_t classes, const TensorOptions& options) {

@@ -5,6 +5,7 @@
 
 #include "autograd/host_reads.h"
 #include "autograd/ops/allocate.h"
+#include "autograd/ops/tangents.h"
 #include "kernels/checks.h"
 #include "tapegrad/autograd/record.h"
 #include "tapegrad/kernels/random.h"
@@ -64,10 +65,14 @@ Tensor dropout(const Tensor& x, double p, Random& random) {
   kernels::Check("dropout").floats("x", x.array());
   HostReads::note({p});
   if (p == 0) return x;
-  const Draw draw = next_draw(random);
+  return dropout_with(x, p, next_draw(random));
+}
+
+Tensor dropout_with(const Tensor& x, double p, const Draw& draw) {
   return record(
       "dropout", kernels::dropout(x.array(), draw, p), {x},
-      [draw, p](const Array& dy, Gradients& dx) { kernels::dropout_backward(dy, draw, p, dx[0]); });
+      [draw, p](const Array& dy, Gradients& dx) { kernels::dropout_backward(dy, draw, p, dx[0]); },
+      linear_tangent([draw, p](const Tensor& v) { return dropout_with(v, p, draw); }));
 }
 
 }  // namespace tapegrad

@@ -20,7 +20,7 @@ using kernels::Check;
 /// The shapes of one reduction.
 struct Reduced {
   Reduced(const char* op, const Tensor& x, const Dims& dims, bool keepdim)
-      : kept(reduced_shape(Check(op), x.array(), dims)) {
+      : dims(dims), kept(reduced_shape(Check(op), x.array(), dims)) {
     const auto listed = listed_dims(Check(op), x.array(), dims);
     for (int dim = 0; dim < x.dim(); ++dim) {
       if (listed[dim]) count *= static_cast<double>(x.size(dim));
@@ -28,6 +28,7 @@ struct Reduced {
     }
   }
 
+  Dims dims;
   /// With size 1 in the reduced dimensions.
   Shape kept;
   Shape result;
@@ -45,12 +46,16 @@ Tensor scaled_sum(const char* op, const Tensor& x, const Reduced& shapes, double
   Check(op).floats("x", x.array());
   const Array y = Array::empty(shapes.kept, dtype, x.device());
   kernels::sum_to(x.array(), y, scale);
-  return record(op, y.view(shapes.result), {x},
-                [kept = shapes.kept, shape = x.shape(), dtype = x.dtype(), scale](const Array& dy,
-                                                                                  Gradients& dx) {
-                  const Array each = scale == 1 ? dy : kernels::elementwise({.p = scale}, dy);
-                  dx.pass(0, kernels::to(each, dtype).view(kept).expand(shape));
-                });
+  return record(
+      op, y.view(shapes.result), {x},
+      [kept = shapes.kept, shape = x.shape(), dtype = x.dtype(), scale](const Array& dy,
+                                                                        Gradients& dx) {
+        const Array each = scale == 1 ? dy : kernels::elementwise({.p = scale}, dy);
+        dx.pass(0, kernels::to(each, dtype).view(kept).expand(shape));
+      },
+      linear_tangent([op, shapes, scale](const Tensor& v) {
+        return scaled_sum(op, v, shapes, scale, v.dtype());
+      }));
 }
 
 /// Integers are computed in float64, which is exact up to 2^53.
@@ -68,10 +73,15 @@ Tensor largest(const char* op, const Tensor& x, const Dims& dims, bool keepdim) 
   const Reduced shapes(op, x, dims, keepdim);
   Check(op).that(shapes.count > 0, "x {} has no values to choose from", x.shape());
   const Array y = kernels::amax(x.array(), dims);
-  return record(op, y.view(shapes.result), {x},
-                [x = save(x), y = save(y)](const Array& dy, Gradients& dx) {
-                  kernels::amax_backward(*x, *y, dy.view(y->shape()), dx[0]);
-                });
+  return record(
+      op, y.view(shapes.result), {x},
+      [x = save(x), y = save(y)](const Array& dy, Gradients& dx) {
+        kernels::amax_backward(*x, *y, dy.view(y->shape()), dx[0]);
+      },
+      [dims, keepdim](Inputs x, Inputs v) {
+        const Tensor wins = (x[0] == amax(x[0].detach(), dims, true)).to(v[0].dtype());
+        return sum(wins * v[0], dims, keepdim) / sum(wins, dims, keepdim);
+      });
 }
 
 }  // namespace
@@ -98,17 +108,22 @@ Tensor norm(const Tensor& x, const Dims& dims, bool keepdim) {
   const Reduced shapes("norm", x, dims, keepdim);
   const Tensor precise = in_full_precision("norm", x);
   const Array y = precise.detach().square().sum(dims, true).sqrt().array();
-  const Tensor result =
-      record("norm", y.view(shapes.result), {precise},
-             [x = save(precise), y = save(y)](const Array& dy, Gradients& dx) {
-               // Where the norm is 0, x is too, and any divisor but 0 will do.
-               const Array divisor = kernels::elementwise(
-                   {.function = Function::equal}, *y, kernels::zeros({}, dy.dtype(), dy.device()));
-               kernels::assign(*y, {divisor, true});
-               const Array gain =
-                   kernels::elementwise({.function = Function::div}, dy.view(y->shape()), divisor);
-               kernels::elementwise_into({.function = Function::mul}, *x, gain, dx[0]);
-             });
+  const Tensor result = record(
+      "norm", y.view(shapes.result), {precise},
+      [x = save(precise), y = save(y)](const Array& dy, Gradients& dx) {
+        // Where the norm is 0, x is too, and any divisor but 0 will do.
+        const Array divisor = kernels::elementwise({.function = Function::equal}, *y,
+                                                   kernels::zeros({}, dy.dtype(), dy.device()));
+        kernels::assign(*y, {divisor, true});
+        const Array gain =
+            kernels::elementwise({.function = Function::div}, dy.view(y->shape()), divisor);
+        kernels::elementwise_into({.function = Function::mul}, *x, gain, dx[0]);
+      },
+      [dims, keepdim](Inputs x, Inputs v) {
+        const Tensor length = norm(x[0], dims, true);
+        const Tensor is_zero = length == 0;
+        return sum(where(is_zero, 0, x[0] / where(is_zero, 1, length)) * v[0], dims, keepdim);
+      });
   return result.to(result_dtype(x, dims));
 }
 
@@ -140,7 +155,8 @@ Tensor cumsum(const Tensor& x, int dim) {
   if (!is_floating(x.dtype())) return cumsum(x.to(float64), dim).to(int64);
   return record(
       "cumsum", kernels::cumsum(x.array(), dim), {x},
-      [dim](const Array& dy, Gradients& dx) { kernels::cumsum_backward(dy, dim, dx[0]); });
+      [dim](const Array& dy, Gradients& dx) { kernels::cumsum_backward(dy, dim, dx[0]); },
+      linear_tangent([dim](const Tensor& v) { return cumsum(v, dim); }));
 }
 
 Tensor Tensor::sum(const Dims& dims, bool keepdim) const {

@@ -50,10 +50,17 @@ Tensor scatter_add(const Tensor& x, int dim, const Tensor& index, const Tensor& 
     return scatter_add(x.to(float64), dim, index, values.to(float64)).to(x.dtype());
   }
   return record("scatter_add", kernels::scatter_add(x.array(), dim, index.array(), values.array()),
-                {x, values, index}, [index = save(index), dim](const Array& dy, Gradients& dx) {
+                {x, values, index},
+                [index = save(index), dim](const Array& dy, Gradients& dx) {
                   dx.pass(0, dy);
                   if (dx.wanted(1)) dx.pass(1, kernels::gather(dy, *index, dim));
-                });
+                },
+                {[index = save(index), dim, shape = x.shape()](Inputs /*x*/, Inputs v) {
+                   if (!v[1].defined()) return v[0];
+                   return scatter_add(v[0].defined() ? v[0] : zeros(shape, v[1].options()), dim,
+                                      Tensor(*index), v[1]);
+                 },
+                 Tangent::Reads::nothing});
 }
 
 }  // namespace tapegrad

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "autograd/host_reads.h"
+#include "autograd/ops/tangents.h"
 #include "kernels/dims.h"
 #include "tapegrad/autograd/record.h"
 #include "tapegrad/kernels/copy.h"
@@ -20,12 +21,23 @@ Tensor cat(const std::vector<Tensor>& tensors, int dim) {
   sizes.reserve(parts.size());
   for (const Array& part : parts) sizes.push_back(part.size(dim));
   return record("cat", std::move(y), tensors,
-                [sizes = std::move(sizes), dim](const Array& dy, Gradients& dx) {
+                [sizes, dim](const Array& dy, Gradients& dx) {
                   int64_t start = 0;
                   for (size_t i = 0; i < sizes.size(); start += sizes[i++]) {
                     dx.pass(i, dy.narrow(dim, start, sizes[i]));
                   }
-                });
+                },
+                {[sizes, dim](Inputs /*x*/, Inputs v) {
+                   const Tensor& like = tangents::any(v);
+                   std::vector<Tensor> moved(v.begin(), v.end());
+                   for (size_t i = 0; i < moved.size(); ++i) {
+                     Shape shape = like.shape();
+                     shape[checked_dim("cat", dim, like.dim())] = sizes[i];
+                     if (!v[i].defined()) moved[i] = zeros(shape, like.options());
+                   }
+                   return cat(moved, dim);
+                 },
+                 Tangent::Reads::nothing});
 }
 
 Tensor stack(const std::vector<Tensor>& tensors, int dim) {
@@ -68,8 +80,10 @@ Tensor roll(const Tensor& x, const Dims& shifts, const Dims& dims) {
 }
 
 Tensor flip(const Tensor& x, const Dims& dims) {
-  return record("flip", kernels::flip(x.array(), dims), {x},
-                [dims](const Array& dy, Gradients& dx) { dx.pass(0, kernels::flip(dy, dims)); });
+  return record(
+      "flip", kernels::flip(x.array(), dims), {x},
+      [dims](const Array& dy, Gradients& dx) { dx.pass(0, kernels::flip(dy, dims)); },
+      linear_tangent([dims](const Tensor& v) { return flip(v, dims); }));
 }
 
 Tensor repeat_interleave(const Tensor& x, int64_t repeats, int dim) {
@@ -82,17 +96,23 @@ Tensor repeat_interleave(const Tensor& x, int64_t repeats, int dim) {
   const int64_t size = apart.slice(dim, dim + 2).numel();
   const Array y = kernels::empty_as(x.array(), kernels::with_size(x.shape(), dim, size));
   kernels::copy(x.array().unsqueeze(dim + 1), y.view(apart));
-  return record("repeat_interleave", y, {x}, [apart, dim](const Array& dy, Gradients& dx) {
-    const Gradient out = dx[0];
-    kernels::sum_to(dy.view(apart), {out.array.unsqueeze(dim + 1), out.add});
-  });
+  return record(
+      "repeat_interleave", y, {x},
+      [apart, dim](const Array& dy, Gradients& dx) {
+        const Gradient out = dx[0];
+        kernels::sum_to(dy.view(apart), {out.array.unsqueeze(dim + 1), out.add});
+      },
+      linear_tangent(
+          [repeats, dim](const Tensor& v) { return repeat_interleave(v, repeats, dim); }));
 }
 
 Tensor pad(const Tensor& x, const Shape& amounts, PadMode mode, double value) {
-  return record("pad", kernels::pad(x.array(), amounts, mode, value), {x},
-                [amounts, mode](const Array& dy, Gradients& dx) {
-                  kernels::pad_backward(dy, amounts, mode, dx[0]);
-                });
+  return record(
+      "pad", kernels::pad(x.array(), amounts, mode, value), {x},
+      [amounts, mode](const Array& dy, Gradients& dx) {
+        kernels::pad_backward(dy, amounts, mode, dx[0]);
+      },
+      linear_tangent([amounts, mode](const Tensor& v) { return pad(v, amounts, mode); }));
 }
 
 }  // namespace tapegrad

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/checks.h"
+#include "tapegrad/autograd/ops/reduce.h"
 #include "tapegrad/autograd/record.h"
 
 namespace tapegrad {
@@ -30,15 +31,19 @@ double to_hz(double mel, MelScale scale) {
 Tensor stft(const Tensor& x, const StftOptions& options) {
   return record(
       "stft", kernels::stft(x.array(), options), {x},
-      [options](const Array& dy, Gradients& dx) { kernels::stft_backward(dy, options, dx[0]); });
+      [options](const Array& dy, Gradients& dx) { kernels::stft_backward(dy, options, dx[0]); },
+      linear_tangent([options](const Tensor& v) { return stft(v, options); }));
 }
 
 Tensor stft_magnitude(const Tensor& x, const StftOptions& options) {
   const Tensor z = stft(x, options);
   Array y = kernels::magnitude(z.array());
-  return record("magnitude", y, {z}, [z = save(z), y = save(y)](const Array& dy, Gradients& dx) {
-    kernels::magnitude_backward(*z, *y, dy, dx[0]);
-  });
+  return record(
+      "magnitude", y, {z},
+      [z = save(z), y = save(y)](const Array& dy, Gradients& dx) {
+        kernels::magnitude_backward(*z, *y, dy, dx[0]);
+      },
+      tangent_of([](Inputs in) { return std::vector{norm(in[0], -1)}; }));
 }
 
 Tensor istft(const Tensor& spectrum, const StftOptions& options, std::optional<int64_t> length) {
@@ -46,7 +51,8 @@ Tensor istft(const Tensor& spectrum, const StftOptions& options, std::optional<i
           length.value_or(0));
   return record(
       "istft", kernels::istft(spectrum.array(), options, length.value_or(-1)), {spectrum},
-      [options](const Array& dy, Gradients& dx) { kernels::istft_backward(dy, options, dx[0]); });
+      [options](const Array& dy, Gradients& dx) { kernels::istft_backward(dy, options, dx[0]); },
+      linear_tangent([options, length](const Tensor& v) { return istft(v, options, length); }));
 }
 
 Tensor mel_filterbank(const MelFilterbankOptions& options) {

@@ -10,10 +10,12 @@ namespace tapegrad {
 namespace {
 
 Tensor record_copy(const char* op, const Tensor& x, Array y) {
-  return record(op, std::move(y), {x},
-                [dtype = x.dtype(), device = x.device()](const Array& dy, Gradients& dx) {
-                  dx.pass(0, kernels::to(kernels::to(dy, device), dtype));
-                });
+  return record(
+      op, std::move(y), {x},
+      [dtype = x.dtype(), device = x.device()](const Array& dy, Gradients& dx) {
+        dx.pass(0, kernels::to(kernels::to(dy, device), dtype));
+      },
+      linear_tangent(std::identity()));
 }
 
 /// A large tensor shows this many entries at each end of a dimension.

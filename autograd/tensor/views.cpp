@@ -19,26 +19,37 @@ const Array& values(const char* op, const Tensor& x) {
 }
 
 Tensor record_reshape(const char* op, const Tensor& x, Array y) {
-  return record(op, std::move(y), {x}, [shape = x.shape()](const Array& dy, Gradients& dx) {
-    if (const std::optional<Array> view = dy.try_view(shape)) {
-      dx.pass(0, *view);
-      return;
-    }
-    const Gradient out = dx[0];
-    if (const std::optional<Array> target = out.array.try_view(dy.shape())) {
-      kernels::assign(dy, {*target, out.add});
-    } else {
-      kernels::assign(kernels::reshape(dy, shape), out);
-    }
-  });
+  const Shape sizes = y.shape();
+  return record(
+      op, std::move(y), {x},
+      [shape = x.shape()](const Array& dy, Gradients& dx) {
+        if (const std::optional<Array> view = dy.try_view(shape)) {
+          dx.pass(0, *view);
+          return;
+        }
+        const Gradient out = dx[0];
+        if (const std::optional<Array> target = out.array.try_view(dy.shape())) {
+          kernels::assign(dy, {*target, out.add});
+        } else {
+          kernels::assign(kernels::reshape(dy, shape), out);
+        }
+      },
+      linear_tangent([sizes](const Tensor& v) { return v.reshape(sizes); }));
 }
 
 Tensor record_slice(const char* op, const Tensor& x, Array y, const kernels::Slice& range) {
   HostReads::note({static_cast<double>(range.start)});
-  return record(op, std::move(y), {x}, [range](const Array& dy, Gradients& dx) {
-    const Gradient out = dx[0];
-    kernels::slice_backward(dy.dim() < out.array.dim() ? dy.unsqueeze(range.dim) : dy, range, out);
-  });
+  const Shape sizes = y.shape();
+  return record(
+      op, std::move(y), {x},
+      [range](const Array& dy, Gradients& dx) {
+        const Gradient out = dx[0];
+        kernels::slice_backward(dy.dim() < out.array.dim() ? dy.unsqueeze(range.dim) : dy, range,
+                                out);
+      },
+      linear_tangent([range, sizes](const Tensor& v) {
+        return v.slice(range.dim, range.start, range.stop, range.step).reshape(sizes);
+      }));
 }
 
 std::vector<Tensor> record_split(const char* op, const Tensor& x, const std::vector<int64_t>& sizes,
@@ -48,9 +59,10 @@ std::vector<Tensor> record_split(const char* op, const Tensor& x, const std::vec
     parts.push_back(x.array().narrow(dim, start, size));
     start += size;
   }
-  return record(op, std::move(parts), {x}, [dim](std::span<const Array> dy, Gradients& dx) {
-    kernels::cat_into(dy, dim, dx[0]);
-  });
+  return record(
+      op, std::move(parts), {x},
+      [dim](std::span<const Array> dy, Gradients& dx) { kernels::cat_into(dy, dim, dx[0]); },
+      linear_tangent([sizes, dim](const Tensor& v) { return v.split(sizes, dim); }));
 }
 
 /// An empty dimension gives one empty piece.
@@ -116,13 +128,17 @@ Tensor Tensor::permute(const Shape& dims) const {
   Array y = values("permute", *this).permute(dims);
   Shape inverse = dims;
   for (int i = 0; i < dim(); ++i) inverse[checked_dim("permute", dims[i], dim())] = i;
-  return record("permute", std::move(y), {*this},
-                [inverse](const Array& dy, Gradients& dx) { dx.pass(0, dy.permute(inverse)); });
+  return record(
+      "permute", std::move(y), {*this},
+      [inverse](const Array& dy, Gradients& dx) { dx.pass(0, dy.permute(inverse)); },
+      linear_tangent([dims](const Tensor& v) { return v.permute(dims); }));
 }
 
 Tensor Tensor::transpose(int a, int b) const {
-  return record("transpose", values("transpose", *this).transpose(a, b), {*this},
-                [a, b](const Array& dy, Gradients& dx) { dx.pass(0, dy.transpose(a, b)); });
+  return record(
+      "transpose", values("transpose", *this).transpose(a, b), {*this},
+      [a, b](const Array& dy, Gradients& dx) { dx.pass(0, dy.transpose(a, b)); },
+      linear_tangent([a, b](const Tensor& v) { return v.transpose(a, b); }));
 }
 
 Tensor Tensor::expand(const Shape& shape) const {
@@ -133,8 +149,10 @@ Tensor Tensor::expand(const Shape& shape) const {
   }
   require(std::ranges::all_of(sizes, [](int64_t size) { return size >= 0; }),
           "expand: x {} cannot be broadcast to {}", x, shape);
-  return record("expand", x.expand(sizes), {*this},
-                [](const Array& dy, Gradients& dx) { kernels::sum_to(dy, dx[0]); });
+  return record(
+      "expand", x.expand(sizes), {*this},
+      [](const Array& dy, Gradients& dx) { kernels::sum_to(dy, dx[0]); },
+      linear_tangent(std::identity()));
 }
 
 Tensor Tensor::slice(int dim, int64_t start, int64_t stop, int64_t step) const {

@@ -14,9 +14,6 @@ TAPEGRAD_SLOT(batch_norm_backward);
 
 namespace {
 
-/// As in PyTorch's normalize, by which weight norm is defined.
-constexpr double weight_norm_eps = 1e-12;
-
 Array statistics(const Shape& shape, const Array& x) {
   return Array::empty(shape, full_precision(x.dtype()), x.device());
 }

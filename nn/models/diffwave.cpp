@@ -25,7 +25,7 @@ Tensor add_pointwise(const Tensor& total, const Tensor& x, const Tensor& weight,
   kernels::slots::conv_forward(as_volume(x.array()), as_volume(weight.array()), shift.array(), {},
                                {as_volume(total.array()), true});
   total.array().mark_written();
-  return record("conv1d", total.array(), {total, x, weight, shift},
+  return record("DiffWave's fused conv1d", total.array(), {total, x, weight, shift},
                 [x = save(x), weight = save(weight)](const Array& dy, Gradients& dx) {
                   kernels::conv_backward_input(dy, *weight, {}, dx[1]);
                   kernels::conv_backward_weight(*x, dy, {}, dx.accumulator(2));

@@ -43,11 +43,14 @@ class OpOnGpu : public GpuTest, public testing::WithParamInterface<Description> 
  protected:
   /// The wider types are checked element by element. In 16 bits a tensor of one or two elements can
   /// cancel down to its rounding error, so there the norms are taken over all rounds together.
-  static void expect_as_on_cpu(Dtype dtype, bool wide) {
+  static void expect_as_on_cpu(Dtype dtype, bool wide, Penalty penalty = Penalty::none) {
     Norms results;
     Norms gradients;
     for (int round = 0; round < GetParam().rounds && !HasFailure(); ++round) {
-      Setting setting{.round = round, .wide = wide, .exact_in = is_half(dtype) ? dtype : float32};
+      Setting setting{.round = round,
+                      .wide = wide,
+                      .exact_in = is_half(dtype) ? dtype : float32,
+                      .penalty = penalty};
       const Outcome expected = run(GetParam(), setting);
       setting.dtype = dtype;
       setting.device = cuda;
@@ -83,6 +86,11 @@ TEST_P(OpOnGpu, MatchesTheCpuThroughTheLibraries) {
 
 TEST_P(OpOnGpu, MatchesTheCpuOnWideShapes) {
   expect_as_on_cpu({float32, bfloat16}, true);
+  take_warnings("refuses");
+}
+
+TEST_P(OpOnGpu, MatchesTheCpuToTheSecondOrder) {
+  for (const Dtype dtype : {float32, float16}) expect_as_on_cpu(dtype, false, Penalty::each_alone);
   take_warnings("refuses");
 }
 

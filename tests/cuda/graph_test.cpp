@@ -58,8 +58,8 @@ TEST_F(Graphs, HoldOpsWhoseWorkDependsOnValues) {
   EXPECT_TRUE(equal(replayed, function(x)));
 }
 
-/// A user's own loop, with noise, dropout, batch statistics, checkpointing and a changing rate.
-/// Returns its losses, then a weight, and last a draw from each source.
+/// A user's own loop, with noise, dropout, batch statistics, checkpointing, a gradient penalty and
+/// a changing rate. Returns its losses, then a weight, and last a draw from each source.
 std::vector<float> own_loop(Dtype dtype, bool as_graph, bool zeroes_last) {
   manual_seed(3);
   Random noise(4);
@@ -75,7 +75,9 @@ std::vector<float> own_loop(Dtype dtype, bool as_graph, bool zeroes_last) {
     ++runs;
     Tape tape;
     const Tensor noisy = x + randn_like(x, noise);
-    Tensor loss = mse_loss(checkpoint([&] { return forward(noisy); }), x);
+    const auto [y, slope] =
+        value_and_grad([&](const Tensor& at) { return checkpoint(forward, at); }, noisy);
+    Tensor loss = mse_loss(y, x) + slope.square().mean();
     if (!zeroes_last) optimizer.zero_grad();
     tape.backward(optimizer.scale_loss(loss));
     optimizer.step();

@@ -14,6 +14,9 @@ struct GradcheckOptions {
   /// A gradient may differ from its estimate by atol + rtol |estimate|.
   double atol = 1e-6;
   double rtol = 1e-4;
+  /// With 2, it goes on to check the gradients of the gradients, and so on. Beyond the first order,
+  /// the gradients that flow into the result count as further inputs.
+  int order = 1;
 };
 
 struct GradcheckResult {

@@ -3,13 +3,12 @@
 // What an op is written with, be it built in or a user's own.
 
 #include <functional>
-#include <initializer_list>
 #include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
 
-#include "tapegrad/autograd/tensor.h"
+#include "tapegrad/autograd/tangent.h"
 #include "tapegrad/core/random.h"
 #include "tapegrad/kernels/gradient.h"
 
@@ -56,21 +55,16 @@ class Gradients {
   virtual void pass(size_t input, const Array& gradient) = 0;
 };
 
-/// An op's inputs, as a braced list or a vector. Undefined ones count, and get no gradient.
-struct Inputs : std::span<const Tensor> {
-  Inputs(std::initializer_list<Tensor> list) : span(list.begin(), list.size()) {}
-  Inputs(const std::vector<Tensor>& list) : span(list) {}
-};
-
 using Backward = std::function<void(const Array& dy, Gradients& dx)>;
 /// There is one dy for each result: zeros if the loss does not use it, absent if it holds integers.
 using BackwardOfSeveral = std::function<void(std::span<const Array> dy, Gradients& dx)>;
 
 /// Makes `y` a tensor, and records the op if a tape is recording and an input needs a gradient. If
-/// `backward` is null, a backward through the op is an error.
-Tensor record(std::string_view op, Array y, Inputs inputs, Backward backward);
+/// `backward` is null, a backward through the op is an error. Without a `tangent`, so is a gradient
+/// with `create_graph`.
+Tensor record(std::string_view op, Array y, Inputs inputs, Backward backward, Tangent tangent = {});
 std::vector<Tensor> record(std::string_view op, std::vector<Array> results, Inputs inputs,
-                           BackwardOfSeveral backward);
+                           BackwardOfSeveral backward, Tangent tangent = {});
 
 /// Whether an op on x would be recorded now, for ops that save less when it is not.
 bool needs_grad(const Tensor& x);

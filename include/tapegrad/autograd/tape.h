@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -21,6 +22,8 @@ struct BackwardOptions {
 struct GradOptions {
   Tensor gradient = {};
   bool retain = false;
+  /// Records how the gradients were computed, so that a loss can be made of them. It retains too.
+  bool create_graph = false;
 };
 
 /// While a Tape lives, the ops on its thread whose inputs need a gradient are recorded. Tapes
@@ -37,8 +40,8 @@ class Tape {
   void backward(const Tensor& loss, const BackwardOptions& options = {});
 
   /// The gradients of y by `inputs`, which are leaves or recorded tensors. No leaf is changed. An
-  /// input that y does not depend on gets zeros. There is no double backward: a backward through
-  /// the results is an error, unless they are detached.
+  /// input that y does not depend on gets zeros. Without `create_graph`, a backward through the
+  /// results is an error, unless they are detached.
   std::vector<Tensor> grad(const Tensor& y, const std::vector<Tensor>& inputs,
                            const GradOptions& options = {});
 
@@ -48,6 +51,15 @@ class Tape {
  private:
   std::unique_ptr<Recording> recording_;
 };
+
+struct ValueAndGrad {
+  Tensor value = {};
+  Tensor grad = {};
+};
+
+/// function(x), and the gradient of its sum by x, which need not require one. Where a tape is
+/// recording, a loss can be made of both. Elsewhere, as in evaluation or sampling, they are plain.
+ValueAndGrad value_and_grad(const std::function<Tensor(const Tensor&)>& function, const Tensor& x);
 
 /// Pauses this thread's innermost tape while it lives, and makes what the thread computes a
 /// constant for the tapes that are open. A tape that starts later does record.

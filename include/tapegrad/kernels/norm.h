@@ -23,6 +23,9 @@ NormResult normalize(const Array& x, int dim, double eps);
 void normalize_backward(const Array& x, const Moments& moments, double eps, const Array& dy,
                         const Gradient& dx);
 
+/// As in PyTorch's normalize, by which weight norm is defined.
+inline constexpr double weight_norm_eps = 1e-12;
+
 NormResult weight_norm(const Array& v, const Array& g);
 /// Adds to dg.
 void weight_norm_backward(const Array& v, const Array& g, const Moments& moments, const Array& dy,

@@ -29,7 +29,7 @@ Tensor joined_floats(const Results& results) {
   return parts.size() == 1 ? results[0] : cat(parts);
 }
 
-TEST_P(DifferentiableOp, MatchesFiniteDifferences) {
+TEST_P(DifferentiableOp, MatchesFiniteDifferencesToTheSecondOrder) {
   const ReuseMode poisoned(MemoryReuse::fill_with_nan);
   for (int round = 0; round < GetParam().rounds; ++round) {
     const Setting setting{.round = round};
@@ -41,8 +41,22 @@ TEST_P(DifferentiableOp, MatchesFiniteDifferences) {
     function();
     std::vector<Tensor> inputs;
     for (const Leaf& leaf : in.leaves()) inputs.push_back(leaf.tensor);
-    const GradcheckResult check = gradcheck(function, inputs, {.atol = 1e-7, .rtol = 1e-6});
+    const GradcheckResult check =
+        gradcheck(function, inputs, {.atol = 1e-7, .rtol = 1e-6, .order = 2});
     ASSERT_TRUE(check.ok) << check.message << "\n" << describe(GetParam(), setting);
+  }
+}
+
+TEST_P(DifferentiableOp, GivesTheSameSecondOrderForEachInputAloneInFloat32) {
+  const ReuseMode poisoned(MemoryReuse::fill_with_nan);
+  for (int round = 0; round < GetParam().rounds; ++round) {
+    Setting setting{.round = round, .penalty = Penalty::together};
+    const Outcome expected = run(GetParam(), setting);
+    setting.dtype = float32;
+    setting.arrangement = static_cast<Arrangement>(round % 4);
+    setting.penalty = Penalty::each_alone;
+    ASSERT_EQ(difference(run(GetParam(), setting), expected, float32_tolerance), "")
+        << describe(GetParam(), setting);
   }
 }
 

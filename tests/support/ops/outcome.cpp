@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/check.h"
+#include "tapegrad/autograd/ops/factories.h"
 #include "tapegrad/autograd/ops/reduce.h"
 #include "tapegrad/autograd/ops/unary.h"
 #include "tapegrad/autograd/tape.h"
@@ -29,6 +30,22 @@ std::string difference(const Tensor& actual, const Tensor& expected, double allo
   return {};
 }
 
+/// Sends random gradients back through y's gradients, and returns what reaches dy.
+Tensor penalize(Tape& tape, const Tensor& y, const Tensor& dy, Source& in, Penalty penalty) {
+  std::vector<Tensor> inputs;
+  for (const Leaf& leaf : in.leaves()) inputs.push_back(leaf.tensor);
+  const GradOptions options = {.gradient = dy.requires_grad_(), .create_graph = true};
+  const std::vector<Tensor> together = tape.grad(y, inputs, options);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor dx =
+        penalty == Penalty::together ? together[i] : tape.grad(y, {inputs[i]}, options)[0];
+    const Tensor u = in.constant(dx.shape(), dx.dtype());
+    if (dx.requires_grad()) tape.backward(dx, {.gradient = u, .retain = true});
+    if (!inputs[i].grad().defined()) inputs[i].set_grad(zeros_like(u));
+  }
+  return dy.grad();
+}
+
 }  // namespace
 
 Outcome run(const Description& op, const Setting& setting) {
@@ -38,7 +55,12 @@ Outcome run(const Description& op, const Setting& setting) {
   Outcome outcome{.results = op.call(in), .gradients = {}};
   for (const Tensor& y : outcome.results) {
     if (!y.requires_grad()) continue;
-    tape.backward(y, {.gradient = in.constant(y.shape(), y.dtype()), .retain = true});
+    const Tensor dy = in.constant(y.shape(), y.dtype());
+    if (setting.penalty == Penalty::none) {
+      tape.backward(y, {.gradient = dy, .retain = true});
+    } else {
+      outcome.gradients.push_back(penalize(tape, y, dy, in, setting.penalty));
+    }
   }
   for (const Leaf& leaf : in.leaves()) outcome.gradients.push_back(leaf.tensor.grad());
   return outcome;

@@ -13,6 +13,10 @@ enum class Arrangement : uint8_t { row_major, channels_last, reversed, strided }
 /// A copy of `values` on their device.
 Array arranged(const Array& values, Arrangement arrangement);
 
+/// Whether the backward starts from the op's gradients: those of all inputs at once, or of each
+/// alone.
+enum class Penalty : uint8_t { none, together, each_alone };
+
 /// Which inputs a description gets. The first three fields alone decide shapes and values.
 struct Setting {
   int round = 0;
@@ -23,6 +27,7 @@ struct Setting {
   Dtype dtype = float64;
   Device device = cpu;
   Arrangement arrangement = Arrangement::row_major;
+  Penalty penalty = Penalty::none;
 };
 
 /// An input that takes a gradient. A kernel always adds to a parameter's.
