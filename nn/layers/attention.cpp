@@ -78,8 +78,7 @@ Tensor AttentionBlock::forward(const Tensor& x) const {
   require(x.dim() >= 3, "AttentionBlock: x must be (N, C, ...) with positions, but is {}",
           x.array());
   // Channels-last memory already is a row of tokens, so these are views in both directions.
-  const Tensor tokens =
-      (group_norm != nullptr ? group_norm->forward(x) : x).flatten(2).transpose(1, 2);
+  const Tensor tokens = (group_norm != nullptr ? (*group_norm)(x) : x).flatten(2).transpose(1, 2);
   const Tensor query = to_q(tokens);
   const Tensor key = to_k(tokens);
   const Tensor mixed = to_out(attend(query, key, to_v(tokens), heads_));

@@ -68,6 +68,7 @@ Upsample2d::Upsample2d(int64_t channels)
 }
 
 Tensor Upsample2d::forward(const Tensor& x) const {
+  if (conv.has_hooks()) return conv(upsample_nearest_2x(x));
   return upsample_conv2d(x, conv.next_weight(), conv.bias);
 }
 

@@ -214,8 +214,7 @@ Tensor UNet2d::embed(const Tensor& x, const Tensor& timesteps, const Tensor& lab
     require(!labels.defined(), "UNet2d: it got class labels, but has no num_class_embeds");
     return time;
   }
-  return time +
-         parts_->class_embedding->forward(per_sample("class labels", labels, x)).to(x.dtype());
+  return time + (*parts_->class_embedding)(per_sample("class labels", labels, x)).to(x.dtype());
 }
 
 Tensor UNet2d::predict(const Tensor& noisy, const Tensor& timesteps,
@@ -236,7 +235,7 @@ Tensor UNet2d::predict(const Tensor& noisy, const Tensor& timesteps,
   std::vector<Tensor> skips = {parts_->conv_in(config_.center_input_sample ? (2 * x) - 1 : x)};
   for (const Block& block : parts_->down_blocks) {
     for (size_t i = 0; i < block.size(); ++i) skips.push_back(block.layer(i, skips.back(), time));
-    if (block.resampler != nullptr) skips.push_back(block.resampler->forward(skips.back()));
+    if (block.resampler != nullptr) skips.push_back((*block.resampler)(skips.back()));
   }
 
   Tensor h = skips.back();
@@ -248,7 +247,7 @@ Tensor UNet2d::predict(const Tensor& noisy, const Tensor& timesteps,
       skips.pop_back();
       h = block.layer(i, h, time);
     }
-    if (block.resampler != nullptr) h = block.resampler->forward(h);
+    if (block.resampler != nullptr) h = (*block.resampler)(h);
   }
   return parts_->conv_out(parts_->conv_norm_out(h));
 }

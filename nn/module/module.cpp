@@ -1,5 +1,7 @@
 #include "tapegrad/nn/module.h"
 
+#include <algorithm>
+
 #include "autograd/host_reads.h"
 #include "core/check.h"
 #include "nn/module/module_tree.h"
@@ -71,6 +73,29 @@ Module& Module::child(size_t index) const {
   require(index < child_count(), "{}: there is no entry {} among {}", type_name(typeid(*this)),
           index, child_count());
   return *tree().children[index].module;
+}
+
+std::string Module::path() const {
+  const std::string& prefix = tree().path;
+  return prefix.substr(0, prefix.empty() ? 0 : prefix.size() - 1);
+}
+
+Module& Module::find(const std::string& path) {
+  if (path.empty()) return *this;
+  const std::string name = path.substr(0, path.find('.'));
+  std::string names;
+  for (const ModuleTree::Child& child : tree().children) {
+    if (child.name == name)
+      return child.module->find(path.substr(std::min(name.size() + 1, path.size())));
+    names += (names.empty() ? "" : ", ") + child.name;
+  }
+  fail("submodule: there is no \"{}{}\"; the children there are: {}", tree().path, name,
+       names.empty() ? "none" : names);
+}
+
+void Module::refuse_as(const std::type_info& type) const {
+  fail("submodule: \"{}\" is a {}, which is no {}", path(), type_name(typeid(*this)),
+       type_name(type));
 }
 
 void Module::name_tensors() const { tree().set_path(tree().path); }

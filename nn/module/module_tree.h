@@ -9,7 +9,7 @@ namespace tapegrad::nn {
 class Parametrization;
 
 /// What a Module holds. It stays where it is when the module moves.
-struct ModuleTree {
+struct ModuleTree : std::enable_shared_from_this<ModuleTree> {
   enum class Role : uint8_t { parameter, buffer, unsaved_buffer };
 
   struct Slot {
@@ -44,6 +44,9 @@ struct ModuleTree {
   std::vector<Child> children;
   /// A WeightedLayer's, from the stored weight on. They hold no tensors, so clones share them.
   std::vector<std::shared_ptr<const Parametrization>> parametrizations;
+  /// Each is held by a pointer, which is also what a handle knows it by.
+  std::vector<std::shared_ptr<const ForwardHook>> hooks;
+  std::vector<std::shared_ptr<const ForwardPreHook>> pre_hooks;
   /// What the names of its tensors start with. It is empty for a root.
   std::string path;
   bool training = true;

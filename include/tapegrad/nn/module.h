@@ -27,6 +27,7 @@ struct NamedTensors : StateDict {
 
 namespace tapegrad::nn {
 
+class Callable;
 struct ModuleTree;
 
 struct LoadOptions {
@@ -105,6 +106,17 @@ class Module {
     });
   }
 
+  /// The module at a dotted path, such as "mid_block.resnets.0". It must be an M.
+  template <std::derived_from<Module> M = Callable>
+  M& submodule(const std::string& path) {
+    Module& found = find(path);
+    auto* match = dynamic_cast<M*>(&found);
+    if (match == nullptr) found.refuse_as(typeid(M));
+    return *match;
+  }
+  /// Its dotted path from the root, as in a state dict. The root's is empty.
+  std::string path() const;
+
   /// One line for each module, with its type, its tensors' shapes and its parameter count.
   std::string summary() const;
 
@@ -162,6 +174,8 @@ class Module {
   }
 
   ModuleTree& tree() const;
+  Module& find(const std::string& path);
+  [[noreturn]] void refuse_as(const std::type_info& type) const;
   void set_builder(const std::type_info& type, Builder builder);
   bool remembers(const std::type_info& type) const;
   /// Builds another `type`, by `builder` or else the remembered one, and gives it this one's state.
@@ -172,13 +186,41 @@ class Module {
   bool was_moved_ = false;
 };
 
+/// Gets a call's first input and its main output, and may assign another output.
+using ForwardHook = std::function<void(const Tensor& input, Tensor& output)>;
+/// Gets the first input before the call, and may assign another.
+using ForwardPreHook = std::function<void(Tensor& input)>;
+
+/// A hook stays until this removes it, or its module ends.
+struct HookHandle {
+  std::function<void()> remove;
+};
+
+/// A module whose calls run its hooks, and put its path into errors. Its operator() goes through
+/// call():
+///
+///     Tensor operator()(const Tensor& x, const Tensor& time) const {
+///       return call(x, [&](const Tensor& h) { return forward(h, time); });
+///     }
+class Callable : public Module {
+ public:
+  // Hooks run in the order in which they were added, and a clone has none.
+
+  HookHandle register_forward_hook(ForwardHook hook);
+  HookHandle register_forward_pre_hook(ForwardPreHook hook);
+  /// For a parent that would otherwise use this module's weights in a fused op.
+  bool has_hooks() const;
+
+ protected:
+  Tensor call(const Tensor& x, const std::function<Tensor(const Tensor&)>& forward) const;
+};
+
 /// A module that maps one tensor to another, and so fits into a Sequential.
-class Layer : public Module {
+class Layer : public Callable {
  public:
   virtual Tensor forward(const Tensor& x) const = 0;
   Tensor operator()(const Tensor& x) const {
-    require_not_moved();
-    return forward(x);
+    return call(x, [this](const Tensor& h) { return forward(h); });
   }
 };
 

@@ -19,7 +19,7 @@ struct RecurrentOptions {
 /// hidden_size). A state is (num_layers * directions, N, hidden_size), and zeros if it is
 /// undefined. The parameters have PyTorch's names, such as "weight_ih_l0_reverse", and start as
 /// there.
-class Recurrent : public Module {
+class Recurrent : public Callable {
  public:
   /// The parameters themselves, of one layer in one direction.
   RecurrentWeights weights(int64_t layer = 0, bool reverse = false) const;
@@ -34,6 +34,14 @@ class Recurrent : public Module {
 
   /// A GRU leaves each c undefined.
   Recurrence<LSTMState> run(Direction direction, const Tensor& x, const LSTMState& state) const;
+
+  /// call() for a result whose output is what hooks see.
+  template <class Forward>
+  auto call_with(const Tensor& x, const Forward& forward) const {
+    decltype(forward(x)) result;
+    result.output = call(x, [&](const Tensor& input) { return (result = forward(input)).output; });
+    return result;
+  }
 
  private:
   int64_t directions() const { return options_.bidirectional ? 2 : 1; }
@@ -51,7 +59,7 @@ class LSTM : public Recurrent {
 
   Recurrence<LSTMState> forward(const Tensor& x, const LSTMState& state = {}) const;
   Recurrence<LSTMState> operator()(const Tensor& x, const LSTMState& state = {}) const {
-    return forward(x, state);
+    return call_with(x, [&](const Tensor& input) { return forward(input, state); });
   }
 };
 
@@ -61,7 +69,7 @@ class GRU : public Recurrent {
 
   Recurrence<Tensor> forward(const Tensor& x, const Tensor& state = {}) const;
   Recurrence<Tensor> operator()(const Tensor& x, const Tensor& state = {}) const {
-    return forward(x, state);
+    return call_with(x, [&](const Tensor& input) { return forward(input, state); });
   }
 };
 

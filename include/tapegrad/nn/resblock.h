@@ -26,7 +26,9 @@ class ResBlock : public Layer {
   /// apply SiLU to it once beforehand.
   Tensor forward(const Tensor& x, const Tensor& time) const;
   Tensor forward(const Tensor& x) const override { return forward(x, {}); }
-  Tensor operator()(const Tensor& x, const Tensor& time = {}) const { return forward(x, time); }
+  Tensor operator()(const Tensor& x, const Tensor& time = {}) const {
+    return call(x, [&](const Tensor& h) { return forward(h, time); });
+  }
 
   GroupNorm& norm1;
   Conv2d& conv1;
@@ -38,6 +40,9 @@ class ResBlock : public Layer {
   Conv2d* conv_shortcut;
 
  private:
+  /// The same through each child's own call, so that their hooks run.
+  Tensor unfused(const Tensor& x, const ResblockParameters<Tensor>& time) const;
+
   ResBlockOptions options_;
 };
 
