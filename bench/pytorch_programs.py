@@ -39,15 +39,15 @@ def dcgan(order: torch.memory_format) -> Step:
     ).to(memory_format=order)
     critic = nn.Sequential(
         *(nn.Conv2d(1, 32, 4, 2, 1), nn.LeakyReLU(0.2), nn.Conv2d(32, 64, 4, 2, 1)),
-        *(nn.BatchNorm2d(64), nn.LeakyReLU(0.2), nn.Flatten(), nn.Linear(64 * 49, 1)),
+        *(nn.LeakyReLU(0.2), nn.Flatten(), nn.Linear(64 * 49, 1)),
     ).to(memory_format=order)
     optimizers = {
         net: torch.optim.Adam(net.parameters(), fused=True) for net in (generator, critic)
     }
-    real = torch.randn(64, 1, 28, 28)
+    real = torch.randn(64, 1, 28, 28, requires_grad=True)
 
-    def verdict(images: Tensor, truth: float) -> Tensor:
-        return F.binary_cross_entropy_with_logits(critic(images), torch.full((64, 1), truth))
+    def verdict(logits: Tensor, truth: float) -> Tensor:
+        return F.binary_cross_entropy_with_logits(logits, torch.full((64, 1), truth))
 
     def improve(net: nn.Module, loss: Tensor) -> None:
         loss.backward(inputs=list(net.parameters()))
@@ -56,8 +56,11 @@ def dcgan(order: torch.memory_format) -> Step:
 
     def step() -> None:
         fakes = generator(torch.randn(64, 64))
-        improve(generator, verdict(fakes, 1.0))
-        improve(critic, verdict(real, 0.9) + verdict(fakes.detach(), 0.0))
+        improve(generator, verdict(critic(fakes), 1.0))
+        logits = critic(real)
+        (slope,) = torch.autograd.grad(logits.sum(), real, create_graph=True)
+        r1 = slope.square().sum((1, 2, 3)).mean()
+        improve(critic, verdict(logits, 1.0) + verdict(critic(fakes.detach()), 0.0) + 0.05 * r1)
 
     return step
 

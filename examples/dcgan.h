@@ -1,6 +1,7 @@
 #pragma once
 
-// A convolutional GAN (Radford, Metz and Chintala 2015) as a task of two phases.
+// A convolutional GAN (Radford, Metz and Chintala 2015) as a task of two phases, with the R1
+// penalty (Mescheder, Geiger and Nowozin 2018).
 
 #include <tapegrad/tapegrad.h>
 
@@ -14,6 +15,7 @@ namespace train = tapegrad::train;
 using tg::Tensor;
 
 constexpr int64_t latent = 64;
+constexpr double r1_gamma = 0.1;
 
 inline nn::Sequential make_generator() {
   const nn::ConvTransposeLayerOptions doubling{.stride = 2, .padding = 1};
@@ -23,11 +25,12 @@ inline nn::Sequential make_generator() {
                         nn::Tanh());
 }
 
+/// It has no batch norm, which would mix the images whose slopes the penalty takes one by one.
 inline nn::Sequential make_critic() {
   const nn::ConvLayerOptions halving{.stride = 2, .padding = 1};
   return nn::Sequential(nn::Conv2d(1, 32, 4, halving), nn::LeakyReLU(0.2),
-                        nn::Conv2d(32, 64, 4, halving), nn::BatchNorm2d(64), nn::LeakyReLU(0.2),
-                        nn::Flatten(), nn::Linear(64 * 7 * 7, 1));
+                        nn::Conv2d(32, 64, 4, halving), nn::LeakyReLU(0.2), nn::Flatten(),
+                        nn::Linear(64 * 7 * 7, 1));
 }
 
 /// How far the logits are from calling their images real (1) or fake (0).
@@ -50,7 +53,9 @@ class Gan : public train::Task {
       : data_(std::make_shared<train::ImageDataset>(
             setup.options.data,
             train::ImageDatasetOptions{.height = 28, .width = 28, .channels = 1})) {
-    model_.apply<nn::WeightedLayer>([](auto& layer) { nn::init::normal_(layer.weight, 0, 0.02); });
+    critic_.apply<nn::WeightedLayer>([](auto& layer) { nn::init::kaiming_normal_(layer.weight); });
+    generator_.apply<nn::WeightedLayer>(
+        [](auto& layer) { nn::init::normal_(layer.weight, 0, 0.02); });
   }
 
   nn::Module& model() override { return model_; }
@@ -58,7 +63,7 @@ class Gan : public train::Task {
   tg::ModelSettings settings() const override { return {{"task", "dcgan"}}; }
 
   train::Recipe recipe() const override {
-    return {.lr = 1e-3, .betas = {0.5, 0.999}, .weight_decay = 0, .max_grad_norm = 0};
+    return {.lr = 3e-3, .betas = {0, 0.99}, .weight_decay = 0, .max_grad_norm = 0};
   }
 
   std::vector<train::Phase> phases() override {
@@ -71,8 +76,10 @@ class Gan : public train::Task {
     const auto critic_loss = [this](const train::Batch& batch, tg::Random& /*random*/) {
       const Tensor fakes = fakes_.front();
       fakes_.pop();
-      return train::Loss{verdict_loss(critic_(batch.images), 0.9) +
-                         verdict_loss(critic_(fakes), 0)};
+      const auto [logits, slope] = tg::value_and_grad(std::cref(critic_), batch.images);
+      const Tensor r1 = slope.square().sum({1, 2, 3}).mean();
+      const Tensor verdicts = verdict_loss(logits, 1) + verdict_loss(critic_(fakes), 0);
+      return train::Loss{verdicts + (r1_gamma / 2 * r1), {{"r1", r1}}};
     };
     return {{"generator", {&generator_}, generator_loss}, {"critic", {&critic_}, critic_loss}};
   }

@@ -135,6 +135,9 @@ TEST_F(Phases, TheGanOfTheExamplesResumesToTheSameBits) {
   const Checkpoint late = train("broken", 3, 3);
   train("whole", 3, 3);
   EXPECT_TRUE(test::same_run(scratch / "whole", scratch / "broken"));
+  EXPECT_GT(test::logged(options.out, "critic_r1").at(0), 0);
+  EXPECT_GT(
+      evaluate(SavedModel::load(options.out), {.data = options.data}, factory).at("critic_r1"), 0);
   for (const char* name : {"0.weight", "critic/0.weight"}) {
     EXPECT_FALSE(equal(early.model.at(name), late.model.at(name))) << name;
   }
