@@ -69,7 +69,7 @@ set_tests_properties(Exports.AreExactlyWhatThePublicHeadersDeclare PROPERTIES LA
 add_subdirectory(docs)
 
 # Scripts build these in their own ways. Here they are only compiled, so that they keep up.
-file(GLOB sources CONFIGURE_DEPENDS fuzz/*.cpp install/*.cpp neon/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS fuzz/*.cpp install/*.cpp neon/*.cpp ports/*.cpp)
 add_library(built_by_scripts OBJECT ${sources})
 target_include_directories(built_by_scripts PRIVATE ${TAPEGRAD_PRIVATE_INCLUDES})
 target_link_libraries(built_by_scripts PRIVATE tapegrad_internal fmt::fmt)
