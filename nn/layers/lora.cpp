@@ -97,7 +97,7 @@ void add_lora_from(Module& module, const StateDict& state) {
   const auto layers = weighted_layers(module, "");
   std::map<std::string, WeightedLayer*> adapted;
   for (const auto& [key, values] : state) {
-    const std::string prefix = key.substr(0, key.rfind('.') + 1);
+    const std::string prefix = key.substr(0, key.rfind("lora_"));
     const std::string name = key.substr(prefix.size());
     if (name != "lora_A" && name != "lora_B" && name != "lora_scale") continue;
     require(layers.contains(prefix), "add_lora_from: {} belongs to no weighted layer of the {}",

@@ -4,11 +4,34 @@
 #include "tapegrad/nn/containers.h"
 #include "tapegrad/nn/linear.h"
 #include "tapegrad/nn/norm.h"
+#include "tapegrad/nn/rotary.h"
 
 namespace tapegrad::nn {
 
 struct MultiheadAttentionOptions {
   bool bias = true;
+  /// The widths of the key and the value, if they differ from the query's.
+  std::optional<int64_t> kdim = {};
+  std::optional<int64_t> vdim = {};
+  /// Takes each head's queries and keys through the RMS norms `q_norm` and `k_norm`.
+  bool qk_norm = false;
+  /// Turns them by their positions, after those norms.
+  std::optional<RotaryOptions> rotary = {};
+};
+
+/// A query looks only where all three of these masks allow. If that is nowhere, its result is the
+/// bias of `out_proj`.
+struct AttendOptions {
+  /// uint8 that broadcasts to (N, heads, L, S), and is 0 where a query may not look. That is the
+  /// opposite of the attn_mask of PyTorch's layer.
+  Tensor mask = {};
+  /// Query i looks only at keys 0 to i.
+  bool is_causal = false;
+  /// uint8 (N, S), which is 1 where a key is padding, as in PyTorch.
+  Tensor key_padding_mask = {};
+  /// As nn::rotary takes them. The keys' are by default the same as the queries'.
+  Tensor positions = {};
+  Tensor key_positions = {};
 };
 
 /// PyTorch's, with batch_first and without the attention weights among the results.
@@ -16,25 +39,43 @@ class MultiheadAttention : public Layer {
  public:
   MultiheadAttention(int64_t width, int64_t heads, const MultiheadAttentionOptions& options = {});
 
-  /// The query is (N, L, width), and the key and value (N, S, width). A mask broadcasts to
-  /// (N, heads, L, S), and is 0 where a query may not look.
+  /// The query is (N, L, width), the key (N, S, kdim) and the value (N, S, vdim).
   Tensor forward(const Tensor& query, const Tensor& key, const Tensor& value,
-                 const AttentionOptions& options = {}) const;
+                 const AttendOptions& options = {}) const;
+  template <std::same_as<AttentionOptions> OfTheOp>
+  Tensor forward(const Tensor& query, const Tensor& key, const Tensor& value,
+                 const OfTheOp& options) const {
+    return forward(query, key, value, {options.mask, options.is_causal});
+  }
   /// Self-attention.
   Tensor forward(const Tensor& x) const override { return forward(x, x, x); }
 
   using Layer::operator();
+  /// It takes an AttentionOptions, too.
+  template <class Options = AttendOptions>
   Tensor operator()(const Tensor& query, const Tensor& key, const Tensor& value,
-                    const AttentionOptions& options = {}) const {
+                    const Options& options = {}) const {
     return forward(query, key, value, options);
   }
 
-  Tensor& in_proj_weight = add_parameter("in_proj_weight", {});
-  Tensor& in_proj_bias = add_parameter("in_proj_bias", {});
-  Linear& out_proj;
-
  private:
+  std::vector<WeightedLayer*> add_projections();
+
+  MultiheadAttentionOptions options_;
   int64_t heads_;
+  /// Of the query, the key and the value.
+  Shape widths_;
+  /// "in_proj", or if those widths differ "q_proj", "k_proj" and "v_proj".
+  std::vector<WeightedLayer*> projections_;
+
+ public:
+  /// Undefined if the widths differ.
+  Tensor& in_proj_weight;
+  Tensor& in_proj_bias;
+  Linear& out_proj;
+  /// Null without qk_norm.
+  RMSNorm* q_norm = nullptr;
+  RMSNorm* k_norm = nullptr;
 };
 
 struct AttentionBlockOptions {

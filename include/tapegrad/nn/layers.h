@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tapegrad/nn/activations.h"
+#include "tapegrad/nn/adaptive_norm.h"
 #include "tapegrad/nn/attention.h"
 #include "tapegrad/nn/containers.h"
 #include "tapegrad/nn/conv.h"
@@ -13,4 +14,5 @@
 #include "tapegrad/nn/recurrent.h"
 #include "tapegrad/nn/resample.h"
 #include "tapegrad/nn/resblock.h"
+#include "tapegrad/nn/rotary.h"
 #include "tapegrad/nn/weighted.h"
