@@ -151,6 +151,7 @@ void inspect_model(const InspectRequest& request) {
   const train::Status& status = run->status;
   print("step {} of {} after {:.0f} s, batch size {}, learning rate {:g}, seed {}", status.step,
         status.steps, status.seconds, run->batch_size, run->lr, run->seed);
+  if (run->optimizer != "adamw") print("optimizer: {}", run->optimizer);
   if (status.loss) print("loss: {:.6g}", *status.loss);
   if (status.validation_loss) print("validation loss: {:.6g}", *status.validation_loss);
   print("data: {}", run->data);

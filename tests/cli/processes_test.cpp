@@ -119,6 +119,13 @@ TEST_F(TwoProcesses, FollowOneProcessAndSpeakOnce) {
   EXPECT_TRUE(io::exists(scratch / "two/samples/000006.png"));
 }
 
+TEST_F(TwoProcesses, FollowOneProcessWithMuon) {
+  const Arguments muon = {"--optimizer", "muon", "--lr", "0.02"};
+  ASSERT_TRUE(run(train("one", 6) + muon).is(0));
+  ASSERT_TRUE(run_two(train("two", 6) + muon).is(0, {"2 processes", "Muon"}));
+  for (const char* key : {"loss", "grad_norm"}) expect_alike(key);
+}
+
 TEST_F(TwoProcesses, MayOutnumberTheSamples) {
   const Arguments one_sample = {"--batch-size", "1"};
   ASSERT_TRUE(run(train("one", 4) + one_sample).is(0));

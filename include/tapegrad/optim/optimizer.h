@@ -8,6 +8,7 @@
 
 #include "tapegrad/optim/adam.h"
 #include "tapegrad/optim/adamw.h"
+#include "tapegrad/optim/muon.h"
 #include "tapegrad/optim/rule.h"
 #include "tapegrad/optim/sgd.h"
 
@@ -118,6 +119,11 @@ class OptimizerOf : public Optimizer {
 using SGD = OptimizerOf<SGDRule>;
 using Adam = OptimizerOf<AdamRule>;
 using AdamW = OptimizerOf<AdamWRule>;
+using Muon = OptimizerOf<MuonRule>;
+
+/// Muon for a model's hidden weights, and AdamW, as group 0, for the rest.
+Optimizer muon_with_adamw(const MuonSplit& split, const MuonOptions& muon = {},
+                          const AdamWOptions& adamw = {}, const StepOptions& step = {});
 
 /// A moving average on its own, for weights that no single optimiser steps, frozen or not. It
 /// starts from their present values, and is float32 for 16-bit weights. StepOptions::ema is faster.

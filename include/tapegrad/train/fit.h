@@ -31,6 +31,8 @@ struct RunInfo {
   uint64_t seed = 0;
   /// The data set's fingerprint.
   std::string data = {};
+  /// The option's value. A task's own optimiser takes the place of "adamw".
+  std::string optimizer = {};
 };
 
 /// Of a run or its checkpoint. Any other model has none.

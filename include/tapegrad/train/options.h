@@ -33,6 +33,8 @@ struct TrainOptions {
   std::optional<int64_t> steps = {};
   std::optional<int64_t> batch_size = {};
   std::optional<double> lr = {};
+  /// "adamw", or "muon" for the hidden weights and AdamW for the rest.
+  std::string optimizer = {};
   std::optional<uint64_t> seed = {};
   /// Takes each batch in this many parts: the same step in less memory.
   std::optional<int64_t> accumulate = {};

@@ -31,7 +31,8 @@ struct Recipe {
   /// if loss and after_step depend on nothing on the host, such as a batch's step or indices, and
   /// neither read a tensor there nor upload one.
   bool graph = false;
-  /// By default AdamW, with the betas and the weight decay above.
+  /// By default the one that the option `optimizer` names, with the betas and the weight decay
+  /// above. The first beta is Muon's momentum, too.
   OptimizerFactory optimizer = {};
 };
 

@@ -173,8 +173,8 @@ class Run {
             ? text("device: cpu, {} thread{}", num_threads(), num_threads() == 1 ? "" : "s")
             : text("device: {}, {}", device_name(device_), options_.precision));
     if (processes_.size() > 1) say(text("{} processes share each batch", processes_.size()));
-    say(text("training: {} steps, batch size {}, learning rate {:g}{}", plan_.steps,
-             plan_.batch_size, plan_.lr,
+    say(text("training: {} steps, batch size {}, learning rate {:g}{}{}", plan_.steps,
+             plan_.batch_size, plan_.lr, plan_.optimizer == "muon" ? ", Muon" : "",
              position_.step > 0 ? text(", resumed at step {}", position_.step) : ""));
   }
 

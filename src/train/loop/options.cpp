@@ -4,6 +4,17 @@
 #include "tapegrad/core/threads.h"
 
 namespace tapegrad::train {
+namespace {
+
+Option optimizer_option(std::string& name) {
+  Option option = choice_option("optimizer", name, {{"muon", "muon"}, {"adamw", "adamw"}},
+                                "Muon steps the hidden weights, AdamW the rest (default: adamw)");
+  // So that a name which a program has set is checked, too.
+  option.get = [&name] { return Json(name); };
+  return option;
+}
+
+}  // namespace
 
 Option device_option(std::optional<Device>& device) {
   return choice_option("device", device, {{"auto", std::nullopt}, {"cpu", cpu}, {"cuda", cuda}},
@@ -51,6 +62,7 @@ std::vector<Option> run_options(TrainOptions& options) {
           number_option("batch_size", o.batch_size,
                         "Samples in a step (default: by their size, up to 64)", 1),
           number_option("lr", o.lr, "The highest learning rate (default: by model, up to 0.002)"),
+          optimizer_option(o.optimizer),
           number_option("seed", o.seed, "Seeds the weights, the order and the noise (default: 0)"),
           number_option("accumulate", o.accumulate,
                         "Take each batch in N parts, in less memory (default: 1)", 1),

@@ -32,6 +32,7 @@ void list_differences(const std::string& name, const Json& was, const Json& is, 
 Json identity(const Plan& plan, const ModelSettings& settings) {
   Json all = Json::object({{text("the batch size (`batch_size`)"), plan.batch_size},
                            {text("the seed (`seed`)"), plan.seed},
+                           {spelled("optimizer"), plan.optimizer},
                            {spelled("flip"), plan.flip},
                            {text("the data set (`data`)"), plan.data}});
   for (const auto& [name, value] : settings) {
@@ -68,6 +69,7 @@ TrainOptions continued(TrainOptions options, const Plan& plan) {
   if (!options.steps) options.steps = plan.steps;
   if (!options.batch_size) options.batch_size = plan.batch_size;
   if (!options.lr) options.lr = plan.lr;
+  if (options.optimizer.empty()) options.optimizer = plan.optimizer;
   if (!options.seed) options.seed = plan.seed;
   if (!options.accumulate) options.accumulate = plan.accumulate;
   if (options.label_pattern.empty()) options.label_pattern = plan.label_pattern;
@@ -108,6 +110,7 @@ Plan make_plan(const TrainOptions& options, const Task& task) {
                .flip = options.flip,
                .label_pattern = options.label_pattern,
                .data = task.data()->fingerprint()};
+  if (!options.optimizer.empty()) plan.optimizer = options.optimizer;
   require(plan.accumulate <= plan.batch_size,
           "train: a batch of {} cannot be taken in {} parts (`accumulate`)", plan.batch_size,
           plan.accumulate);

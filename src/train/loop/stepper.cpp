@@ -20,7 +20,7 @@ using Role = nn::ModuleTree::Role;
 constexpr const char* ema_prefix = "ema.";
 
 std::unique_ptr<optim::Optimizer> make_optimizer(const Phase& phase, const Recipe& recipe,
-                                                 double lr, Dtype precision) {
+                                                 const Plan& plan, Dtype precision) {
   std::vector<Tensor> parameters;
   for (const nn::Module* component : phase.components) {
     std::ranges::copy(component->parameters(), std::back_inserter(parameters));
@@ -30,12 +30,21 @@ std::unique_ptr<optim::Optimizer> make_optimizer(const Phase& phase, const Recip
       .ema = optim::EmaOptions{.decay = 0.9999, .warmup = optim::EmaWarmup::power}};
   if (precision == float16) step.loss_scaling.emplace();
   if (const auto& own = phase.optimizer ? phase.optimizer : recipe.optimizer) {
-    return own(parameters, lr, step);
+    require(plan.optimizer == "adamw",
+            "train: this task makes its own optimiser, so {} cannot be {}", spelled("optimizer"),
+            plan.optimizer);
+    return own(parameters, plan.lr, step);
   }
-  return std::make_unique<optim::AdamW>(
-      parameters,
-      optim::AdamWOptions{.lr = lr, .betas = recipe.betas, .weight_decay = recipe.weight_decay},
-      step);
+  const optim::AdamWOptions adamw = {
+      .lr = plan.lr, .betas = recipe.betas, .weight_decay = recipe.weight_decay};
+  if (plan.optimizer == "adamw") return std::make_unique<optim::AdamW>(parameters, adamw, step);
+  // With steps of AdamW's size, one rate and one recipe serve both.
+  const optim::MuonOptions muon = {.lr = plan.lr,
+                                   .weight_decay = recipe.weight_decay,
+                                   .momentum = recipe.betas[0],
+                                   .adjust_lr_fn = "match_rms_adamw"};
+  return std::make_unique<optim::Optimizer>(
+      optim::muon_with_adamw(optim::MuonSplit(phase.components), muon, adamw, step));
 }
 
 /// What the keys of a phase's optimiser start with in a checkpoint.
@@ -57,7 +66,7 @@ Stepper::Stepper(Task& task, const Plan& plan, Dtype precision, const Processes&
       samples_(*processes.part(plan.batch_size).count),
       graph_(std::bind_front(&Stepper::update, this)) {
   for (const Phase& phase : phases_of(task)) {
-    Learner learner = {phase, make_optimizer(phase, task.recipe(), plan.lr, precision)};
+    Learner learner = {phase, make_optimizer(phase, task.recipe(), plan, precision)};
     require(learner.optimizer, "train: the task's function made no optimiser");
     for (size_t group = 0; group < learner.optimizer->group_count(); ++group) {
       learner.rates.push_back(learner.optimizer->lr(group));

@@ -45,6 +45,7 @@ Checkpoint Checkpoint::load(const std::string& path) {
   const Json training = Json::parse(read_text(file, "training"), path);
   for_each_field(checkpoint,
                  [&]<class T>(const char* key, T& field) { field = training.get<T>(key); });
+  training.read("optimizer", checkpoint.plan.optimizer);  // Older runs have no such key.
   for (const auto& [name, sum] : training["sums"].members()) {
     checkpoint.position.sums[name] = sum.as<double>();
   }
@@ -56,7 +57,7 @@ void Checkpoint::save(const std::string& path) const {
   for_each_field(*this, [&](const char* key, const auto& field) { training.set(key, field); });
   Json sums = Json::object();
   for (const auto& [name, sum] : position.sums) sums.set(name, sum);
-  training.set("sums", sums);
+  training.set("optimizer", plan.optimizer).set("sums", sums);
 
   io::Hdf5Writer file(path);
   file.set_integer_attribute("/", "format_version", format_version);
@@ -76,7 +77,8 @@ std::optional<RunInfo> run_info(const std::string& model) {
   const Checkpoint run = Checkpoint::load(file);
   const Position& at = run.position;
   const Status status = {at.step, run.plan.steps, at.loss, at.validation_loss, at.seconds};
-  return RunInfo{status, run.plan.batch_size, run.plan.lr, run.plan.seed, run.plan.data};
+  const Plan& plan = run.plan;
+  return RunInfo{status, plan.batch_size, plan.lr, plan.seed, plan.data, plan.optimizer};
 }
 
 }  // namespace tapegrad::train

@@ -16,6 +16,7 @@ struct Plan {
   int64_t steps = 0;
   int64_t batch_size = 0;
   double lr = 0;
+  std::string optimizer = "adamw";
   uint64_t seed = 0;
   int64_t accumulate = 1;
   bool conditional = false;

@@ -1,0 +1,97 @@
+#include "tapegrad/optim/muon.h"
+
+#include <algorithm>
+
+#include "optim/ranges.h"
+#include "tapegrad/autograd/ops.h"
+
+namespace tapegrad::optim {
+namespace {
+
+/// Brings the singular values near 1. The Gram matrix is that of the shorter side.
+Tensor orthogonalized(const Tensor& matrix, const MuonOptions& options) {
+  const auto [a, b, c] = options.ns_coefficients;
+  const bool is_tall = matrix.size(0) > matrix.size(1);
+  Tensor x = matrix / norm(matrix).clamp(options.eps);
+  for (int64_t round = 0; round < options.ns_steps; ++round) {
+    const Tensor gram = is_tall ? matmul(x.transpose(0, 1), x) : matmul(x, x.transpose(0, 1));
+    const Tensor polynomial = weighted_sum(b, gram, c, matmul(gram, gram));
+    x = weighted_sum(a, x, 1, is_tall ? matmul(x, polynomial) : matmul(polynomial, x));
+  }
+  return x;
+}
+
+}  // namespace
+
+MuonRule::MuonRule(const Options& options, int output_dim)
+    : Rule("Muon", options.lr),
+      options_(options),
+      matches_adamw_(options.adjust_lr_fn == "match_rms_adamw"),
+      output_dim_(output_dim) {}
+
+StateDict MuonRule::initial_state(const Tensor& weight) const {
+  require(weight.dim() >= 2 && weight.numel() > 0,
+          "Muon: it steps matrices and filters, but a parameter is {}; "
+          "optim::muon_with_adamw(model) leaves such ones to AdamW",
+          weight.shape());
+  return {{"momentum_buffer", zeros_like(weight)}};
+}
+
+void MuonRule::update(ParameterStep& step) const {
+  const Tensor& momentum = step.state.at("momentum_buffer");
+  momentum.lerp_(step.gradient, 1 - options_.momentum);
+  const Tensor direction =
+      options_.nesterov ? lerp(step.gradient, momentum, options_.momentum) : momentum;
+
+  // Neither the order of the columns nor a transposition changes the result, so the matrix is the
+  // memory as it lies. Only outputs in the middle of that order take a copy.
+  Shape order = step.weight.array().layout().order();
+  const bool outputs_lead = order[0] == output_dim_;
+  if (!outputs_lead) {
+    order.erase(static_cast<int>(std::ranges::find(order, output_dim_) - order.begin()));
+    order.push_back(output_dim_);
+  }
+  const int64_t outputs = step.weight.size(output_dim_);
+  const int64_t inputs = step.weight.numel() / outputs;
+  const Shape shape = outputs_lead ? Shape{outputs, inputs} : Shape{inputs, outputs};
+  const Tensor change = orthogonalized(direction.permute(order).reshape(shape), options_);
+
+  const auto longer = static_cast<double>(std::max(outputs, inputs));
+  const double gain =
+      matches_adamw_ ? 0.2 * std::sqrt(longer) : std::sqrt(longer / static_cast<double>(inputs));
+  const Tensor weight = step.weight.permute(order);
+  weight.sub_(step.lr *
+              weighted_sum(options_.weight_decay, weight, gain, change.reshape(weight.shape())));
+}
+
+Rule::SavedOptions MuonRule::saved_options() {
+  auto& [a, b, c] = options_.ns_coefficients;
+  return {{"weight_decay", &options_.weight_decay},
+          {"momentum", &options_.momentum},
+          {"nesterov", &options_.nesterov},
+          {"ns_a", &a},
+          {"ns_b", &b},
+          {"ns_c", &c},
+          {"eps", &options_.eps},
+          {"ns_steps", &options_.ns_steps},
+          {"match_rms_adamw", &matches_adamw_}};
+}
+
+void MuonRule::check_options() const {
+  require_at_least(name(), "weight_decay", options_.weight_decay, 0);
+  require_at_least(name(), "momentum", options_.momentum, 0);
+  require_at_least(name(), "eps", options_.eps, 0);
+  for (const double coefficient : options_.ns_coefficients) {
+    require(std::isfinite(coefficient), "Muon: ns_coefficients must be finite, but one is {}",
+            coefficient);
+  }
+  require(options_.ns_steps >= 0 && options_.ns_steps < 100,
+          "Muon: ns_steps must be from 0 to 99, but is {}", options_.ns_steps);
+  require(options_.adjust_lr_fn == "original" || options_.adjust_lr_fn == "match_rms_adamw",
+          R"(Muon: adjust_lr_fn must be "original" or "match_rms_adamw", but is "{}")",
+          options_.adjust_lr_fn);
+  require(output_dim_ == 0 || output_dim_ == 1, "Muon: output_dim must be 0 or 1, but is {}",
+          output_dim_);
+}
+
+}  // namespace tapegrad::optim
