@@ -14,12 +14,13 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from diffusers import UNet2DModel
+from diffusers import DiTTransformer2DModel, ModelMixin, UNet2DModel
 from models import Codec, DiffWave, load_config, stft_loss
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
@@ -77,10 +78,17 @@ UNET_VARIANTS: dict[str, Config] = {
         "up_block_types": ["UpBlock2D", "AttnUpBlock2D", "AttnUpBlock2D"],
     },
 }
+DIT_VARIANTS: dict[str, Config] = {
+    "small": {},
+    "variance": {"out_channels": 6, "activation_fn": "gelu", "dropout": 0.3},
+    "geglu": {"activation_fn": "geglu", "attention_bias": False},
+    "swiglu": {"activation_fn": "swiglu", "norm_elementwise_affine": True, "norm_eps": 0.1},
+}
 
 
-def unet(config: Config) -> Case:
-    model = UNet2DModel.from_config(config).eval()
+def denoiser(config: Config) -> Case:
+    is_unet = config["_class_name"] == "UNet2DModel"
+    model = (UNet2DModel if is_unet else DiTTransformer2DModel).from_config(config).eval()
     size = config["sample_size"]
     size = size if isinstance(size, list) else [size, size]
     inputs = {
@@ -88,7 +96,7 @@ def unet(config: Config) -> Case:
         "timesteps": torch.tensor([0, 417, 999]),
         "target": torch.randn(3, model.config.out_channels, *size),
     }
-    if model.class_embedding is not None:
+    if not is_unet or model.class_embedding is not None:
         inputs["labels"] = torch.tensor([4, 0, 4])
 
     def loss() -> Tensor:
@@ -155,16 +163,17 @@ def layers() -> Case:
     )
 
 
-def tiny_unet(changes: Config) -> Callable[[], Case]:
-    return lambda: unet(UNET_TINY | changes)
+def variants(name: str, base: Config, all_changes: dict[str, Config]) -> dict[str, partial[Case]]:
+    return {f"{name}-{key}": partial(denoiser, base | keys) for key, keys in all_changes.items()}
 
 
 CASES: dict[str, Callable[[], Case]] = {
-    "unet-small": lambda: unet(load_config("unet-small")),
+    "unet-small": lambda: denoiser(load_config("unet-small")),
     "diffwave": diffwave,
     "codec": lambda: codec({}),
     "codec-odd-strides": lambda: codec({"strides": [3, 5], "segment_samples": 1500}),
-    **{f"unet-{name}": tiny_unet(changes) for name, changes in UNET_VARIANTS.items()},
+    **variants("unet", UNET_TINY, UNET_VARIANTS),
+    **variants("dit", load_config("dit-small"), DIT_VARIANTS),
     "layers": layers,
 }
 
@@ -204,9 +213,9 @@ def worst_error(ours: Tensors, theirs: Tensors, tolerance: float) -> tuple[float
 
 def changed_keys(case: Case, folder: Path) -> list[str]:
     """Where diffusers reads the config that tapegrad wrote otherwise than the one it was given."""
-    if not isinstance(case.model, UNet2DModel):
+    if not isinstance(case.model, ModelMixin):
         return []
-    written = UNet2DModel.from_config(json.loads((folder / "written.json").read_text())).config
+    written = case.model.from_config(json.loads((folder / "written.json").read_text())).config
     given = case.model.config
     return [key for key in given if not key.startswith("_") and written[key] != given[key]]
 

@@ -44,6 +44,7 @@
 #include "tapegrad/nn/audio/losses.h"
 #include "tapegrad/nn/diffusion/pipeline.h"
 #include "tapegrad/nn/layers.h"
+#include "tapegrad/nn/models/dit.h"
 #include "tapegrad/nn/models/unet2d.h"
 
 #include "tapegrad/optim/clip.h"

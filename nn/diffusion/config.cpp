@@ -1,6 +1,8 @@
 #include "nn/diffusion/config.h"
 
+#include "core/arithmetic.h"
 #include "core/check.h"
+#include "tapegrad/nn/models/dit.h"
 
 namespace tapegrad {
 namespace {
@@ -27,12 +29,22 @@ void read_pipeline(const Json& json, PipelineConfig& config) {
   json.reject_unknown_keys();
 }
 
+bool is_dit(const Json& config) {
+  return config.get("_class_name", Json()) == nn::DiTConfig::class_name;
+}
+
 }  // namespace
 
 nn::NetworkSizes::NetworkSizes(const Json& config)
     : in_channels(config.get<int64_t>("in_channels", 1)),
       out_channels(config.get("out_channels", in_channels)),
       num_class_embeds(config.get<std::optional<int64_t>>("num_class_embeds", {}).value_or(0)) {
+  if (is_dit(config)) {
+    const auto classes = config.get<int64_t>("num_embeds_ada_norm", 0);
+    ends_with_none = classes > 0;
+    num_class_embeds = ends_with_none ? classes + 1 : 0;
+    if (out_channels == 2 * in_channels) out_channels = in_channels;
+  }
   const Json size = config.get("sample_size", Json());
   if (size.is_null()) return;
   if (size.is_list() && size.items().size() > 3) size.reject("at most three sizes");
@@ -51,6 +63,21 @@ StateDict nn::DenoisingNetwork::relabelled(StateDict weights, const std::vector<
 Json size_json(const Shape& size) {
   if (size.size() == 2 && size[0] == size[1]) return size[0];
   return std::vector(size.begin(), size.end());
+}
+
+Json fitted_to_data(Json config, const Shape& shape, int64_t classes) {
+  Shape size = shape.slice(1, 3);
+  int64_t outputs = shape[0];
+  if (is_dit(config)) {
+    const nn::DiTConfig dit = nn::DiTConfig::from_json(config.dump(), config.source());
+    for (int64_t& side : size) side = round_up(side, dit.patch_size);
+    if (dit.out_channels == 2 * dit.in_channels) outputs *= 2;
+    config.set("num_embeds_ada_norm", classes);
+  }
+  config.set("in_channels", shape[0]).set("out_channels", outputs);
+  config.set("sample_size", size_json(size));
+  if (!is_dit(config)) config.set("num_class_embeds", classes == 0 ? Json() : Json(classes + 1));
+  return config;
 }
 
 PipelineConfig resolved(PipelineConfig config, const nn::NetworkSizes& network) {
@@ -72,7 +99,8 @@ PipelineConfig resolved(PipelineConfig config, const nn::NetworkSizes& network) 
   require(labels <= max_classes, "Pipeline: there may be {} classes, but the network has {}",
           max_classes, labels);
   if (config.classes.empty()) {
-    for (int64_t i = 0; i < labels; ++i) config.classes.push_back(std::to_string(i));
+    const int64_t classes = network.ends_with_none ? labels - 1 : labels;
+    for (int64_t i = 0; i < classes; ++i) config.classes.push_back(std::to_string(i));
   }
   require(std::ssize(config.classes) <= labels,
           "Pipeline: there are {} class names, but the network has {} classes",

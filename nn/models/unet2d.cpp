@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/check.h"
+#include "nn/models/conditions.h"
 #include "nn/models/model_memory.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/nn/layers.h"
@@ -136,32 +137,7 @@ ModuleList<Block> blocks(const std::vector<BlockSizes>& all, const UNet2dConfig&
   return list;
 }
 
-class TimeEmbedding : public Layer {
- public:
-  TimeEmbedding(int64_t inputs, int64_t channels)
-      : first_(add("linear_1", Linear(inputs, channels))),
-        second_(add("linear_2", Linear(channels, channels))) {}
-
-  Tensor forward(const Tensor& x) const override { return second_(silu(first_(x))); }
-
- private:
-  Linear& first_;
-  Linear& second_;
-};
-
-/// Values that are one for each sample of x or one for all, as a row on its device.
-Tensor per_sample(const char* name, const Tensor& values, const Tensor& x) {
-  require(
-      values.defined() && values.dim() <= 1 && (values.numel() == 1 || values.numel() == x.size(0)),
-      "UNet2d: the {} must be one for each of the {} samples or one for all, but are {}", name,
-      x.size(0), values.array());
-  return values.reshape({values.numel()}).to(x.device());
-}
-
 void check_input(const UNet2dConfig& config, const Tensor& x) {
-  require(x.dim() == 4 && x.size(1) == config.in_channels && is_floating(x.dtype()),
-          "UNet2d: x must be floats of (N, {}, H, W), but is {} {}", config.in_channels, x.dtype(),
-          x.array());
   const int64_t multiple = config.size_multiple();
   require(x.size(2) % multiple == 0 && x.size(3) % multiple == 0,
           "UNet2d: with {} levels, the height and width must be multiples of {}, but x is {}",
@@ -204,33 +180,22 @@ UNet2d::UNet2d(const UNet2dConfig& config)
   remember<UNet2d>(config_);
 }
 
-Tensor UNet2d::embed(const Tensor& x, const Tensor& timesteps, const Tensor& labels) const {
-  const Tensor waves = timestep_embedding(
-      per_sample("timesteps", timesteps, x).to(full_precision(x.dtype())),
-      config_.block_out_channels[0],
-      {.flip_sin_to_cos = config_.flip_sin_to_cos, .freq_shift = config_.freq_shift});
-  Tensor time = parts_->time_embedding(waves.to(x.dtype()));
-  if (parts_->class_embedding == nullptr) {
-    require(!labels.defined(), "UNet2d: it got class labels, but has no num_class_embeds");
-    return time;
-  }
-  return time + (*parts_->class_embedding)(per_sample("class labels", labels, x)).to(x.dtype());
-}
-
 Tensor UNet2d::predict(const Tensor& noisy, const Tensor& timesteps,
                        const NamedTensors& conditions) const {
   require_not_moved();
-  NamedTensors given = {{"embedding", {}}, {"labels", {}}, {"picture", {}}};
-  for (const auto& [name, value] : conditions) {
-    require(given.contains(name), "UNet2d: it takes labels, a picture and an embedding, but no {}",
-            name);
-    given[name] = value;
-  }
-  const Tensor& picture = given["picture"];
-  const Tensor x = picture.defined() ? cat({noisy, picture.to(noisy.dtype())}, 1) : noisy;
+  const PictureInputs given("UNet2d", config_.in_channels, noisy, timesteps, conditions);
+  const Tensor& x = given.x;
   check_input(config_, x);
-  Tensor time = embed(x, timesteps, given["labels"]);
-  time = silu(given["embedding"].defined() ? time + given["embedding"].to(x.dtype()) : time);
+  const Tensor waves = timestep_embedding(
+      given.timesteps, config_.block_out_channels[0],
+      {.flip_sin_to_cos = config_.flip_sin_to_cos, .freq_shift = config_.freq_shift});
+  Tensor time = parts_->time_embedding(waves.to(x.dtype()));
+  if (const Embedding* classes = parts_->class_embedding) {
+    time = time + (*classes)(given.per_sample("class labels", given.labels)).to(x.dtype());
+  } else {
+    require(!given.labels.defined(), "UNet2d: it got class labels, but has no num_class_embeds");
+  }
+  time = silu(given.embedding.defined() ? time + given.embedding : time);
 
   std::vector<Tensor> skips = {parts_->conv_in(config_.center_input_sample ? (2 * x) - 1 : x)};
   for (const Block& block : parts_->down_blocks) {

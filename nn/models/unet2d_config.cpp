@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "core/check.h"
-#include "tapegrad/io/json.h"
+#include "nn/models/config_keys.h"
 #include "tapegrad/nn/models/unet2d.h"
 
 namespace tapegrad::nn {
@@ -36,20 +36,6 @@ void for_each_key(Config& config, const Visit& visit) {
   visit("attn_norm_num_groups", config.attn_norm_num_groups);
   visit("mid_block_type", config.mid_block_type);
   visit("center_input_sample", config.center_input_sample);
-}
-
-/// For a key of diffusers that has one supported meaning.
-void accept_only(const Json& json, std::string_view key, std::initializer_list<Json> values) {
-  if (json.has(key) && std::ranges::count(values, json[key]) == 0) {
-    json[key].reject(values.begin()->dump() + " (nothing else is supported)");
-  }
-}
-
-Dims read_sample_size(const Json& size) {
-  if (size.is_null()) return {};
-  if (!size.is_list()) return size.as<int64_t>();
-  if (size.items().size() != 2) size.reject("a number, or a height and a width");
-  return Shape(size.as<std::vector<int64_t>>());
 }
 
 void require_range(std::string_view key, std::optional<int64_t> value, int64_t least = 1,
@@ -151,13 +137,7 @@ UNet2dConfig with_keys(UNet2dConfig config, const Json& json) {
   accept_only(json, "class_embed_type", {Json()});
   // Only a learned time embedding uses it.
   json.get<std::optional<int64_t>>("num_train_timesteps", {});
-  // EMAModel notes how it averaged the weights.
-  json.ignore({"decay", "inv_gamma", "min_decay", "optimization_step", "power", "update_after_step",
-               "use_ema_warmup"});
-  for (const auto& [key, value] : json.members()) {
-    if (key.starts_with('_')) json.ignore({key});
-  }
-  json.reject_unknown_keys();
+  reject_other_keys(json);
   return config;
 }
 
@@ -190,14 +170,6 @@ void fit_divisors(UNet2dConfig& config, const Json& json) {
     if (!json.has("attention_head_dim") && config.attention_head_dim && attends_at(config, level)) {
       config.attention_head_dim = std::min(*config.attention_head_dim, channels);
     }
-  }
-}
-
-UNet2dConfig resolved_in(const std::string& source, const UNet2dConfig& config) {
-  try {
-    return config.resolved();
-  } catch (const Error& error) {
-    fail("{}: {}", source, error.what());
   }
 }
 

@@ -1,5 +1,6 @@
 // Diffusers pipeline folders. Every file has a fixed name: nothing in the index is taken as a path.
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 #include <string_view>
@@ -12,6 +13,7 @@
 #include "nn/saved/model_files.h"
 #include "tapegrad/nn/audio/audio_pipeline.h"
 #include "tapegrad/nn/lora.h"
+#include "tapegrad/nn/models/dit.h"
 
 namespace tapegrad {
 namespace {
@@ -22,15 +24,35 @@ constexpr const char* sidecar_name = "/tapegrad.json";
 constexpr const char* sidecar_weights = "/tapegrad.safetensors";
 constexpr const char* weights_stem = "/diffusion_pytorch_model";
 
-void check_components(const Json& index) {
+/// Where diffusers keeps a kind of network.
+struct NetworkPlace {
+  std::string class_name;
+  std::string component;
+  std::string pipeline;
+};
+
+std::vector<NetworkPlace> network_places() {
+  return {{"UNet2DModel", "unet", "DDPMPipeline"},
+          {nn::DiTConfig::class_name, "transformer", "DiTPipeline"}};
+}
+
+/// The network that an index lists. A pipeline of one's own may have either class in either folder.
+NetworkPlace indexed_network(const Json& index) {
+  const std::vector<NetworkPlace> places = network_places();
+  std::optional<NetworkPlace> network;
   for (const auto& [name, value] : index.members()) {
     if (!value.is_list() || value.items().empty() || value.items().back().is_null()) continue;
-    if (name == "unet") {
-      if (value.items().back() != Json("UNet2DModel")) value.reject("a UNet2DModel");
-    } else if (name != "scheduler") {
-      value.reject("absent, as only a UNet and a scheduler can be run");
+    if (name == "scheduler") continue;
+    if (network || std::ranges::count(places, name, &NetworkPlace::component) == 0) {
+      value.reject("absent, as only a UNet or a DiT and a scheduler can be run");
     }
+    for (const NetworkPlace& place : places) {
+      if (value.items().back() == place.class_name) network = place;
+    }
+    if (!network) value.reject("a UNet2DModel or a DiTTransformer2DModel");
+    network->component = name;
   }
+  return network.value_or(places.front());
 }
 
 /// The first pipelines kept all their files in one folder.
@@ -83,17 +105,22 @@ Json sidecar_of(const SavedModel& model) {
       {{"format_version", format_version}, {"task", model.task()}, {"settings", own}});
 }
 
-void warn_of_differences(const DiffusionModel& model) {
+void warn_of_differences(const DiffusionModel& model, const std::string& pipeline) {
   const PipelineConfig& config = model.config();
   for (const auto& [name, component] : model.components()) {
     if (dynamic_cast<const nn::Spectrograms*>(component) != nullptr) {
-      warn(
-          "this model makes spectrograms, which DDPMPipeline returns as pictures and not as sound");
+      warn(text("this model makes spectrograms, which {} returns as pictures and not as sound",
+                pipeline));
     } else if (name != "model") {
-      warn(text("DDPMPipeline leaves out this model's \"{}\"", io::escaped(name)));
+      warn(text("{} leaves out this model's \"{}\"", pipeline, io::escaped(name)));
     }
   }
-  if (!config.classes.empty()) {
+  if (pipeline == "DiTPipeline") {
+    warn(text(
+        "DiTPipeline needs an autoencoder, and this model has none: load the subfolder "
+        "\"transformer\", and sample it with a loop of your own. The class label for none is {}",
+        model.network().json().get<int64_t>("num_embeds_ada_norm")));
+  } else if (!config.classes.empty()) {
     warn(
         "this model is conditional, and DDPMPipeline passes no class labels: sample it with a loop "
         "of your own that gives the UNet class_labels (tapegrad.json has the class names)");
@@ -110,20 +137,21 @@ void warn_of_differences(const DiffusionModel& model) {
 }  // namespace
 
 std::vector<std::string> diffusers_files(const std::string& folder) {
-  return {folder + "/model_index.json",
-          folder + sidecar_name,
-          folder + sidecar_weights,
-          folder + "/unet/config.json",
-          folder + "/unet" + weights_stem + ".safetensors",
-          folder + "/scheduler/scheduler_config.json"};
+  std::vector files = {folder + "/model_index.json", folder + sidecar_name,
+                       folder + sidecar_weights, folder + "/scheduler/scheduler_config.json"};
+  for (const NetworkPlace& place : network_places()) {
+    const std::string own = folder + "/" + place.component;
+    files.insert(files.end(), {own + "/config.json", own + weights_stem + ".safetensors"});
+  }
+  return files;
 }
 
 SavedModel read_diffusers_folder(const std::string& folder) {
-  check_components(Json::read(folder + "/model_index.json"));
-  const std::string unet = component_folder(folder, "unet");
+  const NetworkPlace place = indexed_network(Json::read(folder + "/model_index.json"));
+  const std::string network = component_folder(folder, place.component);
   const std::string scheduler = component_folder(folder, "scheduler") + "/scheduler_config.json";
-  Json config = Json::read(unet + "/config.json");
-  if (!config.has("_class_name")) config.set("_class_name", "UNet2DModel");
+  Json config = Json::read(network + "/config.json");
+  if (!config.has("_class_name")) config.set("_class_name", place.class_name);
   SavedModel model = {.source = io::escaped(folder)};
   model.settings = {{"task", "image"},
                     {"model", config.dump(2)},
@@ -131,7 +159,7 @@ SavedModel read_diffusers_folder(const std::string& folder) {
   if (io::exists(folder + sidecar_name)) read_sidecar(folder + sidecar_name, model.settings);
   warn_of_unapplied_options(model.settings, read_pipeline_config(model), io::escaped(scheduler));
 
-  for (const auto& [name, weight] : read_weights(weights_path(unet)).weights) {
+  for (const auto& [name, weight] : read_weights(weights_path(network)).weights) {
     model.weights.emplace(modern_name(name), weight);
   }
   if (io::exists(folder + sidecar_weights)) {
@@ -149,26 +177,37 @@ void SavedModel::save_diffusers(const std::string& folder) const {
   DiffusionModel model(*this);
   nn::merge_lora(model.get());
   const auto network = model.network().json().get<std::string>("_class_name");
-  require(network == "UNet2DModel",
-          "{}: diffusers has no pipeline for a {}; export it as safetensors", source, network);
-  warn_of_differences(model);
+  const std::vector<NetworkPlace> places = network_places();
+  const auto place = std::ranges::find(places, network, &NetworkPlace::class_name);
+  require(place != places.end(), "{}: diffusers has no pipeline for a {}; export it as safetensors",
+          source, network);
+  const bool is_dit = network == nn::DiTConfig::class_name;
+  const Shape size = model.padded_shape().slice(1, 3);
+  require(!is_dit || size[0] == size[1],
+          "{}: diffusers' DiT takes only squares, but this one's samples are {}x{}; export it as "
+          "safetensors",
+          source, size[1], size[0]);
+  warn_of_differences(model, place->pipeline);
   StateDict others = model.state_dict();
   std::erase_if(others,
                 [](const auto& entry) { return nn::split_name(entry.first).first == "model"; });
+  const std::string own = folder + "/" + place->component;
   io::make_folders(folder);
-  io::make_folders(folder + "/unet");
+  io::make_folders(own);
   io::make_folders(folder + "/scheduler");
-  write_weights(folder + "/unet" + weights_stem + ".safetensors", model.network().state_dict(), {});
+  write_weights(own + weights_stem + ".safetensors", model.network().state_dict(), {});
   std::filesystem::remove(folder + sidecar_weights);
   if (!others.empty()) write_weights(folder + sidecar_weights, others, {});
-  io::write_file(folder + "/unet/config.json", setting("model"));
+  io::write_file(own + "/config.json", setting("model"));
   io::write_file(folder + "/scheduler/scheduler_config.json", setting("scheduler"));
   sidecar_of(*this).write(folder + sidecar_name);
-  Json::object({{"_class_name", "DDPMPipeline"},
-                {"_diffusers_version", diffusers_version},
-                {"scheduler", Json::list({"diffusers", scheduler_class(setting("scheduler"))})},
-                {"unet", Json::list({"diffusers", "UNet2DModel"})}})
-      .write(folder + "/model_index.json");
+  Json index =
+      Json::object({{"_class_name", place->pipeline},
+                    {"_diffusers_version", diffusers_version},
+                    {"scheduler", Json::list({"diffusers", scheduler_class(setting("scheduler"))})},
+                    {place->component, Json::list({"diffusers", network})}});
+  if (is_dit) index.set("vae", Json::list({Json(), Json()}));
+  index.write(folder + "/model_index.json");
 }
 
 }  // namespace tapegrad

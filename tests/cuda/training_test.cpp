@@ -20,6 +20,10 @@ namespace {
 constexpr int64_t steps = 6;
 
 std::string model_of(const std::string& task) {
+  if (task == "dit") {
+    return R"({"_class_name": "DiTTransformer2DModel", "sample_size": 8, "in_channels": 1,
+               "patch_size": 4, "num_layers": 1, "num_attention_heads": 2, "attention_head_dim": 4})";
+  }
   if (task == "vocoder") {
     return R"({"segment_samples": 64, "n_fft": 16, "n_mels": 4, "upsample_strides": [2, 2],
                "residual_channels": 4, "residual_layers": 2, "dilation_cycle": 2})";
@@ -37,7 +41,9 @@ std::string model_of(const std::string& task) {
 
 class Training : public GpuTest {
  protected:
-  train::TrainOptions options(const std::string& task, const std::string& run, Device device) {
+  /// `kind` is a task, or "dit" for images with that network and Muon.
+  train::TrainOptions options(const std::string& kind, const std::string& run, Device device) {
+    const std::string task = kind == "dit" ? "image" : kind;
     manual_seed(0);
     for (int i = 0; i < 4; ++i) {
       const std::string stem = text("{}/class{}/{}", task, i % 2, i);
@@ -50,10 +56,11 @@ class Training : public GpuTest {
     return {.task = task,
             .data = scratch_ / task,
             .out = scratch_ / run,
-            .model = scratch_.write("model.json", model_of(task)),
+            .model = scratch_.write("model.json", model_of(kind)),
             .resume = true,
             .steps = steps,
             .batch_size = 3,
+            .optimizer = kind == "dit" ? "muon" : "adamw",
             .accumulate = 2,
             .conditional = task == "image",
             .device = device,
@@ -117,7 +124,7 @@ TEST_P(TaskOnGpu, TrainsInHalfPrecision) {
   EXPECT_GE(logged(half.out, "loss").size(), 5);
 }
 
-INSTANTIATE_TEST_SUITE_P(, TaskOnGpu, testing::Values("image", "audio", "vocoder", "codec"),
+INSTANTIATE_TEST_SUITE_P(, TaskOnGpu, testing::Values("image", "audio", "vocoder", "codec", "dit"),
                          [](const auto& info) { return info.param; });
 
 /// Two phases with noise of their own, the second of which reads an extra of the batch.

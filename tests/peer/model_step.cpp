@@ -16,6 +16,7 @@
 #include "tapegrad/nn/layers.h"
 #include "tapegrad/nn/models/codec.h"
 #include "tapegrad/nn/models/diffwave.h"
+#include "tapegrad/nn/models/dit.h"
 #include "tapegrad/nn/models/unet2d.h"
 
 namespace tapegrad {
@@ -44,8 +45,9 @@ struct Case {
   StateDict inputs = load(folder + "/inputs.safetensors");
 };
 
-void unet(const Case& given) {
-  nn::UNet2d model(nn::UNet2dConfig::from_json(given.config.dump()));
+template <class Network, class Config>
+void denoiser(const Case& given) {
+  Network model(Config::from_json(given.config.dump()));
   io::Json::parse(model.config().to_json(), "the config").write(given.folder + "/written.json");
   model.eval();  // The two libraries draw different dropout masks.
   given.run(model, [&] {
@@ -85,7 +87,8 @@ void layers(const Case& given) {
 }
 
 const std::map<std::string, void (*)(const Case&)> models = {
-    {"UNet2DModel", unet},
+    {"UNet2DModel", denoiser<nn::UNet2d, nn::UNet2dConfig>},
+    {"DiTTransformer2DModel", denoiser<nn::DiT, nn::DiTConfig>},
     {"DiffWave", diffwave},
     {"Codec", codec},
     {"Layers", layers},

@@ -37,13 +37,13 @@ struct SavedModel {
 
   /// One file of weights, with the settings as its metadata.
   void save_safetensors(const std::string& path) const;
-  /// A folder that diffusers' DDPMPipeline loads, with a warning if that cannot sample it as it is.
+  /// A pipeline folder, with a warning if diffusers cannot sample it as it is.
   void save_diffusers(const std::string& folder) const;
 };
 
 /// Whether a file or a folder is meant as a model. Only loading it shows damage.
 bool is_model(const std::string& path);
-/// The files that save_diffusers writes.
+/// The files that save_diffusers may write.
 std::vector<std::string> diffusers_files(const std::string& folder);
 
 }  // namespace tapegrad

@@ -3,6 +3,7 @@
 #include "core/check.h"
 #include "nn/diffusion/config.h"
 #include "tapegrad/io/file_info.h"
+#include "tapegrad/nn/models/dit.h"
 #include "tapegrad/nn/models/unet2d.h"
 
 namespace tapegrad::train {
@@ -136,7 +137,10 @@ Json NetworkChoice::network(int64_t pixels) const {
                                             : Json::parse(default_unet(pixels).to_json(), "UNet2d");
   if (config["_class_name"] != "UNet2DModel") {
     for (const auto& [key, value] : changes_.members()) config.set(key, value);
-    return config;
+    if (config["_class_name"] != nn::DiTConfig::class_name) return config;
+    // With diffusers' defaults for the keys that are left out.
+    const std::string& source = changes_.members().empty() ? config.source() : changes_.source();
+    return Json::parse(nn::DiTConfig::from_json(config.dump(), source).to_json(), source);
   }
   // A UNet's other keys follow those that are changed.
   const nn::UNet2dConfig unet = nn::UNet2dConfig::from_json(config.dump(), config.source());
@@ -158,13 +162,12 @@ DiffusionModel NetworkChoice::model(nn::Model parts, const Shape& shape,
     pipeline.width = shape[2];
     if (pipeline.classes != classes) pipeline.guidance = classes.empty() ? 1 : guidance;
     pipeline.classes = classes;
-    config.set("in_channels", shape[0]).set("out_channels", shape[0]);
-    config.set("sample_size", size_json(shape.slice(1, 3)));
-    config.set("num_class_embeds", classes.empty() ? Json() : Json(std::ssize(classes) + 1));
+    config = fitted_to_data(config, shape, std::ssize(classes));
   }
-  const nn::Component& network = parts.add("model", config);
-  // A UNet has checked its keys from their text.
-  if (dynamic_cast<const nn::UNet2d*>(&network) == nullptr) config.reject_unknown_keys();
+  parts.add("model", config);
+  // The library's own networks have checked their keys from their text.
+  const Json name = config["_class_name"];
+  if (name != "UNet2DModel" && name != nn::DiTConfig::class_name) config.reject_unknown_keys();
   return DiffusionModel(std::move(parts), pipeline);
 }
 

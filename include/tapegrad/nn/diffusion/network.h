@@ -16,6 +16,8 @@ struct NetworkSizes {
   Shape sample_size;
   /// How many values the condition "labels" may take.
   int64_t num_class_embeds;
+  /// Whether the config itself says that the last of them stands for "none", as a DiT's does.
+  bool ends_with_none = false;
 };
 
 /// What a diffusion model learns with: noisy data, its noise level and named conditions go in, and

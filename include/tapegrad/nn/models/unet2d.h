@@ -97,8 +97,6 @@ class UNet2d : public DenoisingNetwork {
  private:
   struct Parts;
 
-  Tensor embed(const Tensor& x, const Tensor& timesteps, const Tensor& labels) const;
-
   UNet2dConfig config_;
   std::shared_ptr<const Parts> parts_;
 };
