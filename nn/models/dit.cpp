@@ -38,11 +38,8 @@ class BlockCondition : public Module {
     for (const Tensor& parameter : parameters()) parameter.normal_(0, 0.02);
   }
 
-  Tensor forward(const Tensor& waves, const Tensor& labels) const {
-    return time_(waves) + classes_(labels).to(waves.dtype());
-  }
   Tensor operator()(const Tensor& waves, const Tensor& labels) const {
-    return forward(waves, labels);
+    return time_(waves) + classes_(labels).to(waves.dtype());
   }
 
  private:
@@ -98,7 +95,7 @@ class Expansion : public Layer {
   Layer& proj_;
 };
 
-struct TransformerBlock : Module {
+struct TransformerBlock : Callable {
   TransformerBlock(const DiTConfig& config, int64_t width)
       : norm1(add("norm1", BlockNorm(config))),
         attn1(add("attn1", TokenAttention(config, width))),
@@ -115,7 +112,7 @@ struct TransformerBlock : Module {
     return h + (m[1].gate * ff(m[1].apply(norm3(h))));
   }
   Tensor operator()(const Tensor& x, const Tensor& condition) const {
-    return forward(x, condition);
+    return call(x, [&](const Tensor& h) { return forward(h, condition); });
   }
 
   BlockNorm& norm1;

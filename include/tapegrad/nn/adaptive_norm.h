@@ -27,13 +27,13 @@ struct AdaLayerNormOptions {
 };
 
 /// adaLN. `linear` gives the shift and then the scale.
-class AdaLayerNorm : public Module {
+class AdaLayerNorm : public Callable {
  public:
   AdaLayerNorm(int64_t width, int64_t condition_width, const AdaLayerNormOptions& options = {});
 
   Tensor forward(const Tensor& x, const Tensor& condition) const;
   Tensor operator()(const Tensor& x, const Tensor& condition) const {
-    return forward(x, condition);
+    return call(x, [&](const Tensor& h) { return forward(h, condition); });
   }
 
   Linear& linear;

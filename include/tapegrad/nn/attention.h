@@ -55,7 +55,10 @@ class MultiheadAttention : public Layer {
   template <class Options = AttendOptions>
   Tensor operator()(const Tensor& query, const Tensor& key, const Tensor& value,
                     const Options& options = {}) const {
-    return forward(query, key, value, options);
+    // Self-attention stays that when a hook replaces the query.
+    return call(query, [&](const Tensor& x) {
+      return forward(x, key.is_same(query) ? x : key, value.is_same(query) ? x : value, options);
+    });
   }
 
  private:

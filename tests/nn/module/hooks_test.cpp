@@ -80,6 +80,21 @@ TEST(Hooks, SeeTheOutputOfARecurrentLayerAndLeaveItsState) {
   EXPECT_VALUES(layer(x).state, state);
 }
 
+TEST(Hooks, ReachTheBlocksOfADiTAndBothFormsOfAttention) {
+  DiT model({.in_channels = 1, .num_layers = 2, .num_attention_heads = 2, .attention_head_dim = 4});
+  MultiheadAttention attention(8, 2);
+  std::vector<Shape> seen;
+  const auto note = [&](const Tensor&, const Tensor& y) { seen.push_back(y.shape()); };
+  model.submodule("transformer_blocks.1").register_forward_hook(note);
+  attention.register_forward_hook(note);
+  model.predict(ones({1, 1, 4, 4}), ones({1}), {});
+  const Tensor x = randn({2, 3, 8});
+  const Tensor doubled = attention(2 * x);
+  attention.register_forward_pre_hook([](Tensor& input) { input = 2 * input; });
+  EXPECT_VALUES(attention(x, x, x), doubled);
+  EXPECT_EQ(seen, (std::vector<Shape>{{1, 4, 8}, {2, 3, 8}, {2, 3, 8}}));
+}
+
 TEST(Submodule, SaysWhatIsThereWhenThePathOrTheTypeIsWrong) {
   UNet2d model = hookable_unet();
   EXPECT_ERROR(model.submodule("mid_block.resnet.0"), "\"mid_block.resnet\"",
