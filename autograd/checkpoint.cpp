@@ -1,6 +1,7 @@
 #include "tapegrad/autograd/checkpoint.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "autograd/recording.h"
 #include "autograd/scoped_value.h"
@@ -20,8 +21,13 @@ Tensor Segment::run() {
   depth_ = living_tapes().size();
   Tensor result;
   HostReads reads([&] { result = replay_.run(function_); }, /*of_leaves=*/false);
-  if (host_reads_ && !host_reads_->cover(reads)) replay_.diverged();
-  if (!host_reads_) host_reads_ = std::move(reads);
+  const uint64_t lineage = result.defined() ? result.variable()->lineage : 0;
+  if (!host_reads_) {
+    host_reads_ = std::move(reads);
+    lineage_ = lineage;
+  } else if (!host_reads_->cover(reads) || lineage != lineage_) {
+    replay_.diverged();
+  }
   return result;
 }
 
@@ -54,16 +60,19 @@ std::shared_ptr<Segment> Segment::defer(const Array& array, size_t& position) {
   return current->shared_from_this();
 }
 
-void Segment::note_inputs(Inputs inputs) {
+void Segment::note_op(std::string_view op, std::span<const Tensor> results, Inputs inputs) {
   if (current == nullptr) return;
+  uint64_t lineage = std::hash<std::string_view>()(op);
   for (const Tensor& input : inputs) {
     if (!input.defined()) continue;
+    lineage = (std::rotl(lineage, 29) * 0x9E3779B97F4A7C15U) + input.variable()->lineage;
     if (current->replay_.has_run()) {
       current->require_read_before(input);
     } else {
       current->reads_[input.array().storage()].push_back(input.array().version());
     }
   }
+  for (const Tensor& result : results) result.variable()->lineage = lineage++;
 }
 
 void Segment::require_read_before(const Tensor& input) const {

@@ -79,7 +79,7 @@ void add_record(std::string_view op, std::span<const Tensor> results, Inputs inp
   }
   if (detecting_nan()) require_no_nan(op, results, inputs);
   charge_op(op);
-  Segment::note_inputs(inputs);
+  Segment::note_op(op, results, inputs);
   HostReads::note_leaves(inputs);
   Recording* tape = active_tape();
   // Wanted or not, so that checkpoint() counts the same values after a module has been frozen.

@@ -34,6 +34,8 @@ struct Variable {
   std::string name;
   /// Lets checkpoint() tell what its rerun has made from what it finds outside.
   bool made_in_rerun = is_rerun();
+  /// Inside checkpoint(), a hash of the ops that led to it, which the rerun must match.
+  uint64_t lineage = 0;
   /// Whether an optimiser has taken it.
   bool is_optimized = false;
 };

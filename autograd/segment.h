@@ -27,7 +27,7 @@ class Segment : public std::enable_shared_from_this<Segment> {
 
   /// Returns the segment that will supply `array` later, or null if the caller must keep it.
   static std::shared_ptr<Segment> defer(const Array& array, size_t& position);
-  static void note_inputs(Inputs inputs);
+  static void note_op(std::string_view op, std::span<const Tensor> results, Inputs inputs);
 
  private:
   void rerun();
@@ -38,6 +38,7 @@ class Segment : public std::enable_shared_from_this<Segment> {
   std::optional<HostReads> host_reads_;
   /// How many tapes lived when this run began. One that the function starts saves as usual.
   size_t depth_ = 0;
+  uint64_t lineage_ = 0;
   std::vector<Shape> shapes_;
   /// The versions at which the first run read each storage.
   std::map<std::weak_ptr<Storage>, std::vector<uint64_t>, std::owner_less<>> reads_;

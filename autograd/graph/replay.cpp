@@ -23,7 +23,7 @@ Tensor Replay::run(const std::function<Tensor()>& function) {
 void Replay::diverged() const {
   fail(
       "{}: the function took another path when it was rerun; it must depend only on its tensors "
-      "and its random draws",
+      "and its random draws, and hooks must stay as they were",
       owner_);
 }
 

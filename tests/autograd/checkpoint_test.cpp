@@ -27,6 +27,20 @@ TEST(Checkpoint, SavesNothingAndGivesTheSameBits) {
   EXPECT_LT(memory_stats().in_use, before + 4096);
 }
 
+TEST(Checkpoint, ARerunThatLeavesOutAnOpIsAnErrorUnlessTheResultDidNotUseIt) {
+  const Tensor x = leaf({1, 2});
+  bool is_on = true;
+  Tape tape;
+  const Tensor scaled = checkpoint([&] { return sin(is_on ? x * 2 : x); });
+  const Tensor watched = checkpoint([&] {
+    if (is_on) x.sum();
+    return square(x);
+  });
+  is_on = false;
+  EXPECT_ERROR(tape.backward(scaled.sum()), "another path");
+  EXPECT_TRUE(holds(tape.grad(watched.sum(), {x})[0], {2, 4}));
+}
+
 TEST(Checkpoint, RerunsOnceEvenWhenNestedAndReachesWhatItCaptures) {
   const Tensor x = leaf({2});
   const Tensor w = leaf({3});

@@ -95,6 +95,16 @@ TEST(Hooks, ReachTheBlocksOfADiTAndBothFormsOfAttention) {
   EXPECT_EQ(seen, (std::vector<Shape>{{1, 4, 8}, {2, 3, 8}, {2, 3, 8}}));
 }
 
+TEST(Hooks, ThatChangedACheckpointsValuesCannotGoBeforeItsBackward) {
+  Sequential model(Linear(2, 2), Tanh(), Linear(2, 1));
+  const HookHandle hook =
+      model.submodule("1").register_forward_hook([](const Tensor&, Tensor& y) { y = y + 1; });
+  Tape tape;
+  const Tensor loss = checkpoint(std::cref(model), ones({1, 2}));
+  hook.remove();
+  EXPECT_ERROR(tape.backward(loss), "hooks must stay");
+}
+
 TEST(Submodule, SaysWhatIsThereWhenThePathOrTheTypeIsWrong) {
   UNet2d model = hookable_unet();
   EXPECT_ERROR(model.submodule("mid_block.resnet.0"), "\"mid_block.resnet\"",
