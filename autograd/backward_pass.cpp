@@ -33,10 +33,27 @@ bool may_depend(const Variable& result, const Recording& outer, const Tensor& in
   });
 }
 
+/// No record before the one that made the earliest input can lead to an input.
+size_t first_relevant_record(const Recording& tape, const std::vector<Tensor>& inputs) {
+  size_t earliest = no_node;
+  for (const Tensor& input : inputs) {
+    if (!input.defined()) continue;
+    if (input.variable()->tape != tape.id) return 0;
+    earliest = std::min(earliest, input.variable()->node);
+  }
+  if (earliest == no_node) return 0;
+  return std::ranges::upper_bound(tape.records, earliest, {}, &Record::first_result) -
+         tape.records.begin() - 1;
+}
+
 }  // namespace
 
 BackwardPass::BackwardPass(Recording& tape, Inputs ys, const std::vector<Tensor>& inputs, Goal goal)
-    : tape_(tape), goal_(goal), marks_(tape.nodes.size()) {
+    : tape_(tape),
+      goal_(goal),
+      first_record_(first_relevant_record(tape, inputs)),
+      first_node_(first_record_ == 0 ? 0 : tape.records[first_record_].first_result),
+      marks_(1 + tape.nodes.size() - first_node_) {
   for (const Tensor& y : ys) {
     if (const Gap gap = gap_of(y); gap.is_open() && find_tape(y.variable()->tape) == nullptr) {
       fail("backward: this tape did not record the value, which comes from {}",
@@ -56,12 +73,13 @@ BackwardPass::BackwardPass(Recording& tape, Inputs ys, const std::vector<Tensor>
 void BackwardPass::mark_gaps(const std::vector<Tensor>& inputs) {
   for (const auto& gap : tape_.gaps) {
     const size_t node = gap.first;
-    marks_[node].gap = gap.second;
+    marks_[place(node)].gap = gap.second;
     // What lies behind a gap is unknown, except that it cannot have been recorded later.
     const auto is_later = [&](const Tensor& input) {
-      return input.defined() && input.variable()->tape == tape_.id && input.variable()->node > node;
+      return !input.defined() ||
+             (input.variable()->tape == tape_.id && input.variable()->node > node);
     };
-    marks_[node].leads_to_target = inputs.empty() || !std::ranges::all_of(inputs, is_later);
+    marks_[place(node)].leads_to_target = inputs.empty() || !std::ranges::all_of(inputs, is_later);
   }
 }
 
@@ -70,41 +88,42 @@ void BackwardPass::mark_targets(const std::vector<Tensor>& inputs) {
     const Recording* outer = find_tape(variable->tape);
     const auto hidden = [&](const Tensor& input) { return may_depend(*variable, *outer, input); };
     if (inputs.empty() || (outer != nullptr && std::ranges::any_of(inputs, hidden))) {
-      marks_[node] = {.is_target = outer == nullptr && variable->is_leaf,
-                      .leads_to_target = outer != nullptr || variable->is_leaf};
+      marks_[place(node)] = {.is_target = outer == nullptr && variable->is_leaf,
+                             .leads_to_target = outer != nullptr || variable->is_leaf};
     }
   }
   for (const Tensor& input : inputs) {
     const size_t node = tape_.find(input);
-    if (node != no_node) marks_[node] = {.is_target = true, .leads_to_target = true};
+    if (node != no_node) marks_[place(node)] = {.is_target = true, .leads_to_target = true};
   }
-  for (const Record& record : tape_.records) {
+  for (size_t index = first_record_; index < tape_.records.size(); ++index) {
+    const Record& record = tape_.records[index];
     const bool leads = std::ranges::any_of(tape_.inputs(record), [&](size_t node) {
-      return node != no_node && marks_[node].leads_to_target;
+      return node != no_node && marks_[place(node)].leads_to_target;
     });
     for (size_t i = 0; i < record.result_count; ++i) {
-      marks_[record.first_result + i].leads_to_target |= leads;
+      marks_[place(record.first_result + i)].leads_to_target |= leads;
     }
   }
 }
 
 void BackwardPass::plan() {
-  for (const size_t start : starts_) marks_[start].reached = true;
-  for (size_t index = tape_.records.size(); index-- > 0;) {
+  for (const size_t start : starts_) marks_[place(start)].reached = true;
+  for (size_t index = tape_.records.size(); index-- > first_record_;) {
     const Record& record = tape_.records[index];
-    const auto results = std::span(marks_).subspan(record.first_result, record.result_count);
+    const auto results = std::span(marks_).subspan(place(record.first_result), record.result_count);
     if (std::ranges::none_of(results, &Marks::reached)) continue;
     bool needed = false;
     for (const size_t node : tape_.inputs(record)) {
-      if (node == no_node || !marks_[node].leads_to_target) continue;
-      if (const Gap::Cause gap = marks_[node].gap; gap != Gap::Cause::none) {
+      if (node == no_node || !marks_[place(node)].leads_to_target) continue;
+      if (const Gap::Cause gap = marks_[place(node)].gap; gap != Gap::Cause::none) {
         fail("backward: {} used a value that comes from {}", record.label(), Gap::explain(gap));
       }
-      require(!tape_.nodes[node].source || marks_[node].is_target,
+      require(!tape_.nodes[node].source || marks_[place(node)].is_target,
               "backward: {} used a result of an outer tape, which this tape cannot pass a gradient "
               "through; detach() that value, or compute it on this tape",
               record.label());
-      needed = marks_[node].reached = true;
+      needed = marks_[place(node)].reached = true;
     }
     if (!needed) continue;
     require(!record.freed,
@@ -221,7 +240,7 @@ Array BackwardPass::take_incoming(size_t node) {
     const Layout& layout = tape_.nodes[node].layout;
     return is_floating(layout.dtype) ? kernels::zeros_like(layout) : Array();
   }
-  return marks_[node].is_target ? found->second : std::move(totals_.extract(found).mapped());
+  return marks_[place(node)].is_target ? found->second : std::move(totals_.extract(found).mapped());
 }
 
 Tensor BackwardPass::collected(const Tensor& input) const {
@@ -234,13 +253,18 @@ Tensor BackwardPass::collected(const Tensor& input) const {
 Tensor BackwardPass::own_gradient(const Tensor& input) const {
   const auto total = totals_.find(tape_.find(input));
   const bool is_own = total != totals_.end() && is_exclusive(total->second);
-  const Tensor found = collected(input);
-  if (!found.defined()) return Tensor(kernels::zeros_like(input.array().layout()));
-  return is_own ? found : found.clone();
+  Tensor found = collected(input);
+  if (!found.defined()) {
+    found = Tensor(kernels::zeros_like(input.array().layout()));
+  } else if (!is_own) {
+    found = found.clone();
+  }
+  // A constant gradient is a value of the tape too, whose own gradient is zero.
+  return goal_ == Goal::record && !is_recorded(found) ? watch(found) : found;
 }
 
 bool BackwardPass::is_leaf_total(size_t node) const {
-  return goal_ == Goal::accumulate && marks_[node].is_target;
+  return goal_ == Goal::accumulate && marks_[place(node)].is_target;
 }
 
 Array& BackwardPass::total(size_t node) {
@@ -275,7 +299,7 @@ void BackwardPass::deposit(size_t node, Array gradient) {
 
 bool BackwardPass::wanted(size_t input) const {
   require(input < inputs_.size(), "there is no input {} among {}", input, inputs_.size());
-  return inputs_[input] != no_node && marks_[inputs_[input]].leads_to_target;
+  return inputs_[input] != no_node && marks_[place(inputs_[input])].leads_to_target;
 }
 
 Gradient BackwardPass::operator[](size_t input) {

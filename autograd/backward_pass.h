@@ -32,6 +32,8 @@ class BackwardPass final : private Gradients {
     Gap::Cause gap = Gap::Cause::none;
   };
 
+  /// Where a node's marks are. All that come too early share one place, which leads nowhere.
+  size_t place(size_t node) const { return node < first_node_ ? 0 : 1 + node - first_node_; }
   void mark_targets(const std::vector<Tensor>& inputs);
   void mark_gaps(const std::vector<Tensor>& inputs);
   void plan();
@@ -67,6 +69,9 @@ class BackwardPass final : private Gradients {
 
   Recording& tape_;
   Goal goal_;
+  /// The walk looks at nothing before these, so its cost does not grow with the rest of the tape.
+  size_t first_record_;
+  size_t first_node_;
   std::vector<size_t> starts_;
   std::vector<Marks> marks_;
   std::vector<size_t> plan_;

@@ -69,6 +69,7 @@ std::vector<Tensor> gradients_by(const Tensor& y, const Tensor& dy,
   BackwardPass pass(*active_tape(), {watch(y)}, inputs, goal);
   pass.run({dy}, false);
   std::vector<Tensor> gradients;
+  gradients.reserve(inputs.size());
   for (const Tensor& input : inputs) gradients.push_back(pass.own_gradient(input));
   return gradients;
 }

@@ -69,7 +69,7 @@ void BackwardPass::run_and_record(const Record& record) {
     const auto found = recorded_.find(record.first_result + i);
     if (found == recorded_.end()) continue;
     dy[i] = found->second;
-    if (!marks_[found->first].is_target) recorded_.erase(found);
+    if (!marks_[place(found->first)].is_target) recorded_.erase(found);
   }
   if (std::ranges::none_of(dy, &Tensor::defined)) return;
   std::vector<Tensor> x = kept(record);
@@ -94,9 +94,9 @@ void BackwardPass::run_and_record(const Record& record) {
   std::vector<size_t> nodes;
   std::vector<Array> results;
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    const size_t place = std::ranges::find(nodes, inputs_[i]) - nodes.begin();
-    backward.result_of.push_back(wanted(i) ? place : no_node);
-    if (!wanted(i) || place < nodes.size()) continue;
+    const size_t result = std::ranges::find(nodes, inputs_[i]) - nodes.begin();
+    backward.result_of.push_back(wanted(i) ? result : no_node);
+    if (!wanted(i) || result < nodes.size()) continue;
     nodes.push_back(inputs_[i]);
     results.push_back(std::move(totals_[inputs_[i]]));
   }
@@ -119,6 +119,7 @@ std::vector<Tensor> BackwardPass::second_gradients(const Record& record, std::ve
     if (wanted(i)) x[i] = watched[i] = watch(x[i]);
   }
   std::vector<Tensor> v;
+  v.reserve(result_of.size());
   for (const size_t result : result_of)
     v.push_back(result == no_node ? Tensor() : precise(u[result]));
 
@@ -175,11 +176,17 @@ ValueAndGrad value_and_grad(const std::function<Tensor(const Tensor&)>& function
   std::optional<Tape> scratch;
   if (active_tape() == nullptr) scratch.emplace();
   const Tensor watched = watch(x);
+  const std::vector<size_t>& edges = active_tape()->edges;
+  const auto first_use = static_cast<ptrdiff_t>(edges.size());
   const Tensor y = function(watched);
   require(y.defined() && is_floating(y.dtype()),
           "value_and_grad: the function must return floats, but returned {} {}", y.dtype(),
           y.array());
   BackwardPass pass(*active_tape(), {watch(y)}, {watched}, scratch ? Goal::collect : Goal::record);
+  require(
+      std::find(edges.begin() + first_use, edges.end(), watched.variable()->node) != edges.end(),
+      "value_and_grad: no recorded op used the function's argument; compute from that, not from a "
+      "captured copy of x");
   pass.run({ones_like(y)}, false);
   return {scratch ? y.detach() : y, pass.own_gradient(watched)};
 }

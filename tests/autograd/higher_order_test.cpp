@@ -41,7 +41,7 @@ TEST(HigherOrder, GoesOnToAnyOrder) {
   const Tensor x = leaf({2});
   Tape tape;
   Tensor y = x * x * x.square();
-  for (const double derivative : {32, 48, 48, 24, 0}) {
+  for (const double derivative : {32, 48, 48, 24, 0, 0}) {
     y = tape.grad(y, {x}, recorded)[0];
     EXPECT_TRUE(has_values(y, {derivative}));
   }
@@ -171,6 +171,15 @@ TEST(ValueAndGrad, IsRecordedOnATapeAndPlainWithoutOne) {
   EXPECT_FALSE(x.requires_grad());
 }
 
+TEST(ValueAndGrad, NestsBesideAValueThatNoBackwardCanPass) {
+  const Tensor w = leaf({2});
+  Tape tape;
+  const Tensor c = tape.grad(w.square(), {w})[0] * w;
+  const auto energy = [&](const Tensor& at) { return (at * c).square(); };
+  const auto force = [&](const Tensor& at) { return value_and_grad(energy, at).grad; };
+  EXPECT_TRUE(has_values(value_and_grad(force, tensor({1})).grad, {128}));
+}
+
 TEST(ValueAndGrad, CountsOnlyTheArgumentButLetsALossReachBehindIt) {
   const Tensor w = leaf({3});
   Tape tape;
@@ -179,7 +188,7 @@ TEST(ValueAndGrad, CountsOnlyTheArgumentButLetsALossReachBehindIt) {
   EXPECT_TRUE(has_values(slope, {72}));
   tape.backward(slope);
   EXPECT_TRUE(has_values(w.grad(), {48}));
-  EXPECT_TRUE(has_values(value_and_grad([](const Tensor&) { return ones({2}); }, x).grad, {0}));
+  EXPECT_ERROR(value_and_grad([&](const Tensor&) { return x * x; }, x), "captured copy");
   EXPECT_ERROR(value_and_grad(std::identity(), arange(2)), "x must hold floats");
 }
 
