@@ -90,7 +90,7 @@ void require_memory(const UNet2dConfig& config, const UNetSizes& sizes) {
   require_room_for_weights("UNet2d", count, "reduce block_out_channels or layers_per_block");
 }
 
-class Block : public Module {
+class Block : public Callable {
  public:
   Block(const BlockSizes& sizes, const UNet2dConfig& config) {
     for (size_t i = 0; i < sizes.attentions; ++i) {
@@ -108,25 +108,44 @@ class Block : public Module {
                                    .scale_shift = config.resnet_time_scale_shift != "default"}));
     }
     if (sizes.resampler == BlockSizes::Resampler::down) {
-      resampler =
+      resampler_ =
           &add("downsamplers",
                Sequential(Downsample2d(sizes.channels, {.padding = config.downsample_padding})));
     } else if (sizes.resampler == BlockSizes::Resampler::up) {
-      resampler = &add("upsamplers", Sequential(Upsample2d(sizes.channels)));
+      resampler_ = &add("upsamplers", Sequential(Upsample2d(sizes.channels)));
     }
   }
 
-  size_t size() const { return resnets_.size(); }
+  /// On the way down: it adds each layer's result to `skips`.
+  Tensor down(const Tensor& x, const Tensor& time, std::vector<Tensor>& skips) const {
+    return skips.back() = call(x, [&](Tensor h) {
+             for (size_t i = 0; i < resnets_.size(); ++i) h = skips.emplace_back(layer(i, h, time));
+             return resampler_ != nullptr ? skips.emplace_back((*resampler_)(h)) : h;
+           });
+  }
 
+  /// On the way up each layer takes one of `skips`. The middle block gets none.
+  Tensor up(const Tensor& x, const Tensor& time, std::vector<Tensor>* skips) const {
+    return call(x, [&](Tensor h) {
+      for (size_t i = 0; i < resnets_.size(); ++i) {
+        if (skips != nullptr) {
+          h = cat({h, skips->back()}, 1);
+          skips->pop_back();
+        }
+        h = layer(i, h, time);
+      }
+      return resampler_ != nullptr ? (*resampler_)(h) : h;
+    });
+  }
+
+ private:
   /// One resblock, and the attention that follows it if there is one.
   Tensor layer(size_t index, const Tensor& x, const Tensor& time) const {
     const Tensor h = resnets_[index](x, time);
     return index < attentions_.size() ? attentions_[index](h) : h;
   }
 
-  const Layer* resampler = nullptr;
-
- private:
+  const Layer* resampler_ = nullptr;
   ModuleList<AttentionBlock>& attentions_ = add("attentions", ModuleList<AttentionBlock>());
   ModuleList<ResBlock>& resnets_ = add("resnets", ModuleList<ResBlock>());
 };
@@ -197,23 +216,11 @@ Tensor UNet2d::predict(const Tensor& noisy, const Tensor& timesteps,
   }
   time = silu(given.embedding.defined() ? time + given.embedding : time);
 
-  std::vector<Tensor> skips = {parts_->conv_in(config_.center_input_sample ? (2 * x) - 1 : x)};
-  for (const Block& block : parts_->down_blocks) {
-    for (size_t i = 0; i < block.size(); ++i) skips.push_back(block.layer(i, skips.back(), time));
-    if (block.resampler != nullptr) skips.push_back((*block.resampler)(skips.back()));
-  }
-
-  Tensor h = skips.back();
-  for (size_t i = 0; i < parts_->mid_block.size(); ++i) h = parts_->mid_block.layer(i, h, time);
-
-  for (const Block& block : parts_->up_blocks) {
-    for (size_t i = 0; i < block.size(); ++i) {
-      h = cat({h, skips.back()}, 1);
-      skips.pop_back();
-      h = block.layer(i, h, time);
-    }
-    if (block.resampler != nullptr) h = (*block.resampler)(h);
-  }
+  Tensor h = parts_->conv_in(config_.center_input_sample ? (2 * x) - 1 : x);
+  std::vector<Tensor> skips = {h};
+  for (const Block& block : parts_->down_blocks) h = block.down(h, time, skips);
+  h = parts_->mid_block.up(h, time, nullptr);
+  for (const Block& block : parts_->up_blocks) h = block.up(h, time, &skips);
   return parts_->conv_out(parts_->conv_norm_out(h));
 }
 

@@ -193,7 +193,7 @@ using ForwardPreHook = std::function<void(Tensor& input)>;
 
 /// A hook stays until this removes it, or its module ends.
 struct HookHandle {
-  std::function<void()> remove;
+  std::function<void()> remove = [] {};
 };
 
 /// A module whose calls run its hooks, and put its path into errors. Its operator() goes through

@@ -62,11 +62,11 @@ TEST(Hooks, ReachEveryLayerOfAUNetThoughMostAreFused) {
     const Tensor x = randn({2, 1, 4, 4});
     const Tensor fused = model(x, 5);
     std::map<std::string, int> calls;
-    model.apply<Layer>([&](Layer& layer) {
+    model.apply<Callable>([&](Callable& layer) {
       layer.register_forward_hook([&count = calls[layer.path()]](auto&, auto&) { ++count; });
     });
     EXPECT_VALUES(model(x, 5), fused, 1e-4);
-    EXPECT_TRUE(calls.contains("mid_block.resnets.0.conv1"));
+    EXPECT_TRUE(calls.contains("mid_block.resnets.0.conv1") && calls.contains("up_blocks.1"));
     for (const auto& [path, count] : calls) EXPECT_EQ(count, 1) << path;
   }
 }
