@@ -4,6 +4,7 @@
 #include "nn/module/module_tree.h"
 #include "nn/sizes.h"
 #include "tapegrad/autograd/ops.h"
+#include "tapegrad/kernels/elementwise.h"
 #include "tapegrad/nn/init.h"
 
 namespace tapegrad::nn {
@@ -27,6 +28,7 @@ Tensor visible_keys(const AttendOptions& options, const Tensor& key) {
           "MultiheadAttention: key_padding_mask must be uint8 {}, but is {} {}", keys,
           padding.dtype(), padding.shape());
   const Tensor is_padding = padding.unsqueeze(1).unsqueeze(1);
+  kernels::broadcast_shape("MultiheadAttention's masks", is_padding.shape(), options.mask.shape());
   return options.mask.defined() ? where(is_padding, 0, options.mask) : is_padding == 0;
 }
 

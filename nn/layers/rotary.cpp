@@ -14,11 +14,15 @@ Tensor rotary(const Tensor& x, const Tensor& positions, const RotaryOptions& opt
           "rotary: base must be above 0, but is {}", options.base);
   const int64_t length = x.size(-2);
   const TensorOptions exact = {.dtype = full_precision(x.dtype()), .device = x.device()};
-  const Tensor at = positions.defined() ? positions.to(exact) : arange(length, exact);
-  require((at.dim() == 1 || at.dim() == 2) && at.size(0) == length,
-          "rotary: the positions of x {} must be ({}) or ({}, axes), but are {}", x.shape(), length,
-          length, at.shape());
-  const int64_t axes = at.dim() == 2 ? positive("rotary", "the number of axes", at.size(1)) : 1;
+  const Tensor given = positions.defined() ? positions.to(exact) : arange(length, exact);
+  Tensor at = given.dim() == 1 ? given.unsqueeze(0) : given;
+  if (at.dim() == 2) at = at.unsqueeze(2);
+  const int64_t samples = x.dim() > 2 ? x.size(0) : 1;
+  require(at.dim() == 3 && at.size(1) == length && (at.size(0) == 1 || at.size(0) == samples),
+          "rotary: the positions of x {0} must be ({1}), (N, {1}) or (N, {1}, axes), where N is 1 "
+          "or {2}, but are {3}",
+          x.shape(), length, samples, given.shape());
+  const int64_t axes = positive("rotary", "the number of axes", at.size(2));
   require(x.size(-1) % (2 * axes) == 0,
           "rotary: the features must be a multiple of {}, a pair for each axis, but x is {}",
           2 * axes, x.shape());
@@ -27,13 +31,17 @@ Tensor rotary(const Tensor& x, const Tensor& positions, const RotaryOptions& opt
   const Tensor waves =
       timestep_embedding(at.flatten(), 2 * pairs / axes, {.max_period = options.base})
           .to(x.dtype());
-  const Tensor cosines = waves.narrow(1, 0, pairs / axes).reshape({length, pairs});
-  const Tensor sines = waves.narrow(1, pairs / axes, pairs / axes).reshape({length, pairs});
+  Shape table = Shape::filled(x.dim(), 1);
+  table[0] = at.size(0);
+  table[x.dim() - 2] = length;
+  table[x.dim() - 1] = pairs;
+  const Tensor cosines = waves.narrow(1, 0, pairs / axes).reshape(table);
+  const Tensor sines = waves.narrow(1, pairs / axes, pairs / axes).reshape(table);
   const int within = options.interleaved ? -1 : -2;
   const Tensor partners =
       flip(x.unflatten(-1, options.interleaved ? Shape{pairs, 2} : Shape{2, pairs}), within);
-  return (x * stack({cosines, cosines}, within).flatten(1)) +
-         (partners.flatten(-2) * stack({-sines, sines}, within).flatten(1));
+  return (x * stack({cosines, cosines}, within).flatten(-2)) +
+         (partners.flatten(-2) * stack({-sines, sines}, within).flatten(-2));
 }
 
 Tensor grid_positions(int64_t rows, int64_t columns, const TensorOptions& options) {
@@ -42,7 +50,7 @@ Tensor grid_positions(int64_t rows, int64_t columns, const TensorOptions& option
   return stack({arange(rows, options).unsqueeze(1).expand(grid),
                 arange(columns, options).expand(grid)},
                2)
-      .flatten(0, 1);
+      .reshape({1, rows * columns, 2});
 }
 
 }  // namespace tapegrad::nn

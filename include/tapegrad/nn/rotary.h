@@ -12,12 +12,13 @@ struct RotaryOptions {
   bool interleaved = true;
 };
 
-/// Rotary positions (Su et al. 2021) for queries or keys (..., L, E), whose products then depend
-/// only on the positions' differences. Those are 0 to L - 1, or given as (L), or as (L, axes),
-/// where each axis turns an equal share of the pairs.
+/// Rotary positions (Su et al. 2021) for queries or keys (N, ..., L, E), whose products then depend
+/// only on the positions' differences. Those are 0 to L - 1, or given as (L), (N, L) or (N, L,
+/// axes), where N may be 1 and each axis turns an equal share of the pairs.
 Tensor rotary(const Tensor& x, const Tensor& positions = {}, const RotaryOptions& options = {});
 
-/// The positions (rows columns, 2) of a picture's tokens, row by row: each is its row and column.
+/// The positions (1, rows columns, 2) of a picture's tokens, row by row: each is its row and
+/// column.
 Tensor grid_positions(int64_t rows, int64_t columns, const TensorOptions& options = {});
 
 }  // namespace tapegrad::nn

@@ -89,9 +89,17 @@ TEST(Rotary, TurnsEachPairByItsAngle) {
       has_values(rotary(x, {}, {.base = 100}), {1, 0, 0, 2, cos_a, sin_a, -2 * sin_b, 2 * cos_b}));
   EXPECT_TRUE(has_values(rotary(x, {}, {.base = 100, .interleaved = false})[1],
                          {cos_a, -2 * sin_b, sin_a, 2 * cos_b}));
-  EXPECT_TRUE(has_values(rotary(x, tensor({{1, 0}, {0, 0.1}})),
+  EXPECT_TRUE(has_values(rotary(x, tensor({{1, 0}, {0, 0.1}}).unsqueeze(0)),
                          {cos_a, sin_a, 0, 2, 1, 0, -2 * sin_b, 2 * cos_b}));
   EXPECT_TRUE(has_values(grid_positions(2, 3), {0, 0, 0, 1, 0, 2, 1, 0, 1, 1, 1, 2}));
+}
+
+TEST(Rotary, GivesEachSampleItsOwnPositions) {
+  const Tensor x = randn({2, 3, 2, 4});
+  const Tensor positions = tensor({{0, 1}, {5, 6}});
+  for (const int64_t i : {0, 1})
+    EXPECT_VALUES(rotary(x, positions)[i], rotary(x[i], positions[i]), 1e-6);
+  EXPECT_ERROR(rotary(x, ones({3, 2})), "N is 1 or 2", "(3, 2)");
 }
 
 TEST(AdaLayerNorm, StartsAsAPlainNormAndTakesShiftScaleAndGateInTurn) {
