@@ -80,7 +80,7 @@ Rule::SavedOptions MuonRule::saved_options() {
 void MuonRule::check_options() const {
   require_at_least(name(), "weight_decay", options_.weight_decay, 0);
   require_at_least(name(), "momentum", options_.momentum, 0);
-  require_at_least(name(), "eps", options_.eps, 0);
+  require(options_.eps > 0, "Muon: eps must be above 0, but is {}", options_.eps);
   for (const double coefficient : options_.ns_coefficients) {
     require(std::isfinite(coefficient), "Muon: ns_coefficients must be finite, but one is {}",
             coefficient);

@@ -5,6 +5,7 @@
 #include "tapegrad/nn/adaptive_norm.h"
 #include "tapegrad/nn/model.h"
 #include "tapegrad/nn/norm.h"
+#include "tapegrad/nn/recurrent.h"
 #include "tapegrad/optim/optimizer.h"
 
 namespace tapegrad::optim {
@@ -54,9 +55,12 @@ void find_shares(const nn::Module& network, std::unordered_map<const Variable*, 
   std::vector<const nn::Module*> layers;
   std::ranges::copy_if(modules, std::back_inserter(layers), multiplies);
   for (const nn::Module* module : modules) {
-    const bool is_hidden =
-        multiplies(module) && module != layers.front() && module != layers.back();
     for (const Slot& slot : nn::ModuleTree::of(*module).slots) {
+      // A recurrent module is many layers, of which only one takes the input.
+      const bool is_hidden =
+          is_any<nn::Recurrent>(*module)
+              ? module != layers.front() || !slot.name.starts_with("weight_ih_l0")
+              : multiplies(module) && module != layers.front() && module != layers.back();
       // A tied weight is hidden only if it is so everywhere.
       Share& share = shares[slot.tensor.variable().get()];
       if (share == &MuonSplit::rest) continue;

@@ -117,6 +117,8 @@ TEST(MuonSplit, TakesOnlyEachComponentsHiddenWeights) {
   EXPECT_EQ(names_in(split.transposed), "up.weight ");
   EXPECT_EQ(split.rest.size(), model.parameters().size() - 5);
   EXPECT_EQ(muon_with_adamw(nn::Linear(2, 2)).group_count(), 1);
+  EXPECT_EQ(names_in(MuonSplit(nn::GRU(2, 2, {.num_layers = 2})).hidden),
+            "weight_hh_l0 weight_ih_l1 weight_hh_l1 ");
 }
 
 }  // namespace

@@ -50,8 +50,8 @@ struct MuonSplit {
   /// The hidden layers' weights, with those of transposed convolutions apart.
   std::vector<Tensor> hidden;
   std::vector<Tensor> transposed;
-  /// Embeddings, norms (adaptive too), biases, the first and last layers, filters of a single
-  /// channel, and whatever has no "weight" in its own name.
+  /// Embeddings, norms (the AdaLayerNorms too), biases, the first and last layers, filters of a
+  /// single channel, and whatever has no "weight" in its own name, such as an adapter.
   std::vector<Tensor> rest;
 };
 
