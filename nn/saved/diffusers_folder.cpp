@@ -55,6 +55,13 @@ NetworkPlace indexed_network(const Json& index) {
   return network.value_or(places.front());
 }
 
+/// A network and a scheduler that were saved one by one have no index.
+NetworkPlace network_of(const std::string& folder) {
+  const std::string index = folder + "/model_index.json";
+  if (io::exists(index)) return indexed_network(Json::read(index));
+  return network_places()[io::is_folder(folder + "/transformer") ? 1 : 0];
+}
+
 /// The first pipelines kept all their files in one folder.
 std::string component_folder(const std::string& folder, const std::string& name) {
   return io::is_folder(folder + "/" + name) ? folder + "/" + name : folder;
@@ -147,9 +154,13 @@ std::vector<std::string> diffusers_files(const std::string& folder) {
 }
 
 SavedModel read_diffusers_folder(const std::string& folder) {
-  const NetworkPlace place = indexed_network(Json::read(folder + "/model_index.json"));
+  const NetworkPlace place = network_of(folder);
   const std::string network = component_folder(folder, place.component);
   const std::string scheduler = component_folder(folder, "scheduler") + "/scheduler_config.json";
+  require(io::exists(scheduler),
+          "{}: there is no scheduler_config.json, which says what the network predicts; call the "
+          "scheduler's save_pretrained on this folder too",
+          io::escaped(folder));
   Json config = Json::read(network + "/config.json");
   if (!config.has("_class_name")) config.set("_class_name", place.class_name);
   SavedModel model = {.source = io::escaped(folder)};

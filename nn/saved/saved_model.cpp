@@ -45,7 +45,7 @@ SavedModel read_model(const std::string& path) {
     if (io::exists(checkpoint)) return read_checkpoint(checkpoint);
     require(!io::exists(path + "/metrics.jsonl"), "{}: this run has not saved a checkpoint yet",
             io::escaped(path));
-    require(io::exists(path + "/model_index.json"),
+    require(is_model(path),
             "{}: this is not a model: a run has {}, and a diffusers pipeline model_index.json",
             io::escaped(path), checkpoint_name);
     return read_diffusers_folder(path);
@@ -63,7 +63,8 @@ SavedModel read_model(const std::string& path) {
 bool is_model(const std::string& path) {
   if (io::is_folder(path)) {
     return io::exists(path + "/" + checkpoint_name) || io::exists(path + "/model_index.json") ||
-           io::exists(path + "/diffusion_pytorch_model.safetensors");
+           io::exists(path + "/diffusion_pytorch_model.safetensors") ||
+           io::exists(path + "/scheduler/scheduler_config.json");
   }
   if (!io::is_hdf5(path))
     return io::is_array_file(path) && io::open_array_file(path).metadata.contains("task");

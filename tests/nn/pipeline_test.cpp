@@ -183,6 +183,12 @@ TEST_F(DiffusersFolder, MayHaveOldNamesAndHalfPrecision) {
   }
 }
 
+TEST_F(DiffusersFolder, NeedsItsSchedulerButNoIndex) {
+  std::remove((scratch / "model_index.json").c_str());
+  EXPECT_EQ(SavedModel::load(scratch.path()).weights.size(), original.weights.size());
+  EXPECT_ERROR(SavedModel::load(scratch / "unet"), "no scheduler_config.json", "save_pretrained");
+}
+
 TEST_F(DiffusersFolder, SchedulerHasDiffusersDefaults) {
   const PipelineConfig config =
       with_scheduler(R"({"lambda_min_clipped": -Infinity, "solver_order": 2})");
