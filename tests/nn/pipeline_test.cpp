@@ -183,10 +183,9 @@ TEST_F(DiffusersFolder, MayHaveOldNamesAndHalfPrecision) {
   }
 }
 
-TEST_F(DiffusersFolder, NeedsItsSchedulerButNoIndex) {
+TEST_F(DiffusersFolder, NeedsNoIndex) {
   std::remove((scratch / "model_index.json").c_str());
   EXPECT_EQ(SavedModel::load(scratch.path()).weights.size(), original.weights.size());
-  EXPECT_ERROR(SavedModel::load(scratch / "unet"), "no scheduler_config.json", "save_pretrained");
 }
 
 TEST_F(DiffusersFolder, SchedulerHasDiffusersDefaults) {
@@ -283,7 +282,7 @@ TEST_F(DiffusersFolder, IndexNamesNoFile) {
 }
 
 TEST_F(DiffusersFolder, PartsAreNoModel) {
-  EXPECT_ERROR(Pipeline::load(scratch / "unet"), "not a model");
+  EXPECT_ERROR(Pipeline::load(scratch / "unet"), "no scheduler_config.json", "save_pretrained");
   EXPECT_ERROR(Pipeline::load(scratch / "model_index.json"), "not a model");
   EXPECT_ERROR(Pipeline::load(scratch / "unet/diffusion_pytorch_model.safetensors"),
                "without settings");

@@ -123,8 +123,8 @@ TEST(TransformerLayers, NameWhatDoesNotFit) {
   EXPECT_ERROR(attention(x, x, x, {.key_padding_mask = zeros({2, 3})}), "uint8 (2, 3)", "float32");
   EXPECT_ERROR(attention(x, x, x, {.positions = arange(3)}), "without `rotary`");
   EXPECT_ERROR(MultiheadAttention(4, 2, {.kdim = 5})(x), "key", "(N, L, 5)");
-  EXPECT_ERROR(rotary(x, arange(2)), "rotary", "(3, axes)");
-  EXPECT_ERROR(rotary(x, zeros({3, 3})), "rotary", "multiple of 6");
+  EXPECT_ERROR(rotary(x, arange(2)), "rotary", "(N, 3, axes)");
+  EXPECT_ERROR(rotary(x, zeros({1, 3, 3})), "rotary", "multiple of 6");
   EXPECT_ERROR(AdaLayerNorm(4, 2)(ones({2, 4}), ones({2, 2})), "(N, L, 4)", "(2, 4)");
   EXPECT_ERROR(AdaLayerNormZero(4, 2)(ones({2})), "AdaLayerNormZero", "condition");
 }
