@@ -3,6 +3,10 @@ include(GoogleTest)
 
 # The tests spend their time in the library, and optimising them would double the build.
 add_compile_options(-O0)
+# UBSan is for the library. On GoogleTest's macros it only slows the build.
+if(CMAKE_CXX_FLAGS MATCHES "sanitize=.*undefined")
+  add_compile_options(-fno-sanitize=undefined)
+endif()
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support OBJECT ${support_sources})
@@ -69,10 +73,12 @@ set_tests_properties(Exports.AreExactlyWhatThePublicHeadersDeclare PROPERTIES LA
 add_subdirectory(docs)
 
 # Scripts build these in their own ways. Here they are only compiled, so that they keep up.
-file(GLOB sources CONFIGURE_DEPENDS fuzz/*.cpp install/*.cpp neon/*.cpp ports/*.cpp)
-add_library(built_by_scripts OBJECT ${sources})
-target_include_directories(built_by_scripts PRIVATE ${TAPEGRAD_PRIVATE_INCLUDES})
-target_link_libraries(built_by_scripts PRIVATE tapegrad_internal fmt::fmt)
+if(TAPEGRAD_BUILD_EXAMPLES)
+  file(GLOB sources CONFIGURE_DEPENDS fuzz/*.cpp install/*.cpp neon/*.cpp ports/*.cpp)
+  add_library(built_by_scripts OBJECT ${sources})
+  target_include_directories(built_by_scripts PRIVATE ${TAPEGRAD_PRIVATE_INCLUDES})
+  target_link_libraries(built_by_scripts PRIVATE tapegrad_internal fmt::fmt)
+endif()
 
 # Only bench/peer/gradients.py runs it, so it is built on request.
 add_executable(model_step EXCLUDE_FROM_ALL peer/model_step.cpp)
