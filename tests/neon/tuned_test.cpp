@@ -154,7 +154,8 @@ Arrays run_adamw(int64_t c) {
 Arrays run_function(const Elementwise& f) {
   using enum Function;
   const bool positive = f.function == log || f.function == sqrt || f.function == rsqrt;
-  const Array a = draw({3, 37}, positive ? 0.1 : -9, 9), da = like(a);
+  const double lowest = f.function == log1p ? -0.9 : -9;
+  const Array a = draw({3, 37}, positive ? 0.1 : lowest, 9), da = like(a);
   const Array b = f.is_binary() ? draw({37}, 0.1, 2) : Array(), db = b ? like(b) : b;
   elementwise_backward(f, a, b, like(a), da, db);
   return {elementwise(f, a, b), da, db ? db : da};
