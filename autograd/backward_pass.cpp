@@ -46,6 +46,25 @@ size_t first_relevant_record(const Recording& tape, const std::vector<Tensor>& i
          tape.records.begin() - 1;
 }
 
+/// It runs for each record of each step, so a label is made only for an error.
+void require_backward(const Record& record, bool is_double) {
+  if (record.freed) {
+    fail(
+        "backward: an earlier backward has freed the record of {}; give that one "
+        "{{.retain = true}}, or detach() the value that both share",
+        record.label());
+  }
+  if (record.backward.index() == 0) {
+    fail("backward: {} has no backward; detach() its inputs", record.label());
+  }
+  if (is_double && !record.tangent.rule) {
+    fail(
+        "grad: {} has no double backward, which create_graph needs; write it in other ops, or "
+        "give its record() a Tangent",
+        record.label());
+  }
+}
+
 }  // namespace
 
 BackwardPass::BackwardPass(Recording& tape, Inputs ys, const std::vector<Tensor>& inputs, Goal goal)
@@ -119,23 +138,16 @@ void BackwardPass::plan() {
       if (const Gap::Cause gap = marks_[place(node)].gap; gap != Gap::Cause::none) {
         fail("backward: {} used a value that comes from {}", record.label(), Gap::explain(gap));
       }
-      require(!tape_.nodes[node].source || marks_[place(node)].is_target,
-              "backward: {} used a result of an outer tape, which this tape cannot pass a gradient "
-              "through; detach() that value, or compute it on this tape",
-              record.label());
+      if (tape_.nodes[node].source && !marks_[place(node)].is_target) {
+        fail(
+            "backward: {} used a result of an outer tape, which this tape cannot pass a gradient "
+            "through; detach() that value, or compute it on this tape",
+            record.label());
+      }
       needed = marks_[place(node)].reached = true;
     }
     if (!needed) continue;
-    require(!record.freed,
-            "backward: an earlier backward has freed the record of {}; give that one "
-            "{{.retain = true}}, or detach() the value that both share",
-            record.label());
-    require(record.backward.index() != 0, "backward: {} has no backward; detach() its inputs",
-            record.label());
-    require(goal_ != Goal::record || record.tangent.rule,
-            "grad: {} has no double backward, which create_graph needs; write it in other ops, or "
-            "give its record() a Tangent",
-            record.label());
+    require_backward(record, goal_ == Goal::record);
     plan_.push_back(index);
   }
 }
