@@ -29,11 +29,12 @@ Tensor cat(const std::vector<Tensor>& tensors, int dim) {
                 },
                 {[sizes, dim](Inputs /*x*/, Inputs v) {
                    const Tensor& like = tangents::any(v);
+                   const int axis = checked_dim("cat", dim, like.dim());
                    std::vector<Tensor> moved(v.begin(), v.end());
                    for (size_t i = 0; i < moved.size(); ++i) {
-                     Shape shape = like.shape();
-                     shape[checked_dim("cat", dim, like.dim())] = sizes[i];
-                     if (!v[i].defined()) moved[i] = zeros(shape, like.options());
+                     if (v[i].defined()) continue;
+                     moved[i] =
+                         zeros(kernels::with_size(like.shape(), axis, sizes[i]), like.options());
                    }
                    return cat(moved, dim);
                  },
