@@ -8,15 +8,26 @@
 namespace tapegrad::optim {
 namespace {
 
-/// Brings the singular values near 1. The Gram matrix is that of the shorter side.
+/// Brings the singular values near 1. A round multiplies by a polynomial of the shorter side's Gram
+/// matrix. For a long matrix, several rounds are cheaper on that Gram matrix alone, but after three
+/// its rounding errors would show.
 Tensor orthogonalized(const Tensor& matrix, const MuonOptions& options) {
   const auto [a, b, c] = options.ns_coefficients;
   const bool is_tall = matrix.size(0) > matrix.size(1);
+  const auto [side, length] = std::minmax({matrix.size(0), matrix.size(1)});
+  const int64_t at_once = length >= 2 * side ? 3 : 1;
+  const Tensor identity = eye(side, matrix.options());
   Tensor x = matrix / norm(matrix).clamp(options.eps);
-  for (int64_t round = 0; round < options.ns_steps; ++round) {
-    const Tensor gram = is_tall ? matmul(x.transpose(0, 1), x) : matmul(x, x.transpose(0, 1));
-    const Tensor polynomial = weighted_sum(b, gram, c, matmul(gram, gram));
-    x = weighted_sum(a, x, 1, is_tall ? matmul(x, polynomial) : matmul(polynomial, x));
+  for (int64_t left = options.ns_steps; left > 0; left -= at_once) {
+    Tensor gram = is_tall ? matmul(x.transpose(0, 1), x) : matmul(x, x.transpose(0, 1));
+    Tensor factor;
+    for (int64_t round = std::min(at_once, left); round-- > 0;) {
+      const Tensor polynomial =
+          weighted_sum(a, identity, 1, weighted_sum(b, gram, c, matmul(gram, gram)));
+      factor = factor.defined() ? matmul(polynomial, factor) : polynomial;
+      if (round > 0) gram = matmul(matmul(polynomial, gram), polynomial);
+    }
+    x = is_tall ? matmul(x, factor) : matmul(factor, x);
   }
   return x;
 }

@@ -1,9 +1,12 @@
 #include "tapegrad/optim/optimizer.h"
 
+#include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "autograd/recording.h"
 #include "core/check.h"
+#include "core/parallel.h"
 #include "core/watcher.h"
 #include "nn/module/module_tree.h"
 #include "optim/fused_rule.h"
@@ -11,6 +14,7 @@
 #include "tapegrad/autograd/ops/arithmetic.h"
 #include "tapegrad/autograd/ops/compare.h"
 #include "tapegrad/autograd/profile.h"
+#include "tapegrad/core/threads.h"
 #include "tapegrad/kernels/copy.h"
 
 namespace tapegrad::optim {
@@ -48,7 +52,7 @@ void check_parameter(const OptimizerState& state, const Tensor& parameter, size_
           state.name, label(parameter, position));
 }
 
-/// Steps one parameter by a rule that is written in tensor ops. Only the device knows whether the
+/// Steps one parameter by a rule that is written in tensor ops. Only a GPU itself knows whether the
 /// step is skipped, so the rule always runs, on copies, and the device picks what to keep.
 void run_rule(const OptimizerState& state, const Entry& entry, const Array& gradient) {
   const ParameterGroup& group = state.groups[entry.group];
@@ -73,11 +77,28 @@ void run_rule(const OptimizerState& state, const Entry& entry, const Array& grad
     require(next.defined() && next.shape() == old.shape(),
             "{}: its update must leave {} {}, but made it {}", group.rule->name(), name,
             old.shape(), next.array());
-    old.copy_(where(skipped, old, next));
+    old.copy_(old.device() == cpu && skipped.item() == 0 ? next : where(skipped, old, next));
   };
   keep("the weight", weight, step.weight);
   for (const auto& [name, tensor] : entry.state) keep(name, tensor, step.state[name]);
   keep("the count", steps, count);
+}
+
+/// Muon's products are too small to share, so on a CPU each thread takes whole parameters. Another
+/// rule might draw random numbers, and stays on this thread.
+void run_rules(const OptimizerState& state, std::vector<std::pair<const Entry*, Array>> all) {
+  const auto shared = std::ranges::stable_partition(all, [&](const auto& job) {
+    const Rule& rule = *state.groups[job.first->group].rule;
+    return job.second.device() != cpu || typeid(rule) != typeid(MuonRule);
+  });
+  for (const auto& [entry, gradient] : std::span(all.begin(), shared.begin())) {
+    run_rule(state, *entry, gradient);
+  }
+  const int64_t count = std::ssize(shared);
+  for_tasks(count, count >= 2 * int64_t{num_threads()} ? num_threads() : 1,
+            [&](int64_t i, int64_t /*thread*/) {
+              run_rule(state, *shared[i].first, shared[i].second);
+            });
 }
 
 }  // namespace
@@ -155,7 +176,7 @@ void Optimizer::step() {
   kernels::gradient_norm(self.control_value(Control::norm), gradients);
   kernels::plan_step(self.control, self.options.max_grad_norm,
                      self.options.ema.value_or(EmaOptions{}), self.options.loss_scaling);
-  for (const auto& [entry, gradient] : unfused) run_rule(self, *entry, gradient);
+  run_rules(self, std::move(unfused));
   kernels::update_parameters(self.control, updates);
   self.control.mark_written();
   for (const kernels::ParameterUpdate& update : updates) {
