@@ -95,10 +95,9 @@ void run_rules(const OptimizerState& state, std::vector<std::pair<const Entry*, 
     run_rule(state, *entry, gradient);
   }
   const int64_t count = std::ssize(shared);
-  for_tasks(count, count >= 2 * int64_t{num_threads()} ? num_threads() : 1,
-            [&](int64_t i, int64_t /*thread*/) {
-              run_rule(state, *shared[i].first, shared[i].second);
-            });
+  for_tasks(
+      count, count >= 2 * int64_t{num_threads()} ? num_threads() : 1,
+      [&](int64_t i, int64_t /*thread*/) { run_rule(state, *shared[i].first, shared[i].second); });
 }
 
 }  // namespace

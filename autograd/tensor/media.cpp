@@ -35,7 +35,12 @@ Array unit_images(const char* op, const Array& images, const GridOptions& option
   check_range(op, options.low, options.high);
   const double low = images.dtype() == uint8 ? 0 : options.low;
   const double high = images.dtype() == uint8 ? 255 : options.high;
-  Array result = plain_copy(op, images);
+  const int64_t zoom = options.zoom;
+  require(zoom >= 1 && zoom <= 64, "{}: zoom must be from 1 to 64, but is {}", op, zoom);
+  const Shape& size = images.shape();
+  const Array blocks =
+      images.unsqueeze(3).unsqueeze(5).expand({size[0], size[1], size[2], zoom, size[3], zoom});
+  Array result = plain_copy(op, blocks).view({size[0], size[1], size[2] * zoom, size[3] * zoom});
   std::for_each_n(result.data<float>(), result.numel(), [&](float& x) {
     require(std::isfinite(x), "{}: the pixels hold NaN or infinity", op);
     x = static_cast<float>(std::clamp((x - low) / (high - low), 0.0, 1.0));

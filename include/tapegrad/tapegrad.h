@@ -43,8 +43,10 @@
 #include "tapegrad/nn/audio/audio_pipeline.h"
 #include "tapegrad/nn/audio/losses.h"
 #include "tapegrad/nn/diffusion/pipeline.h"
+#include "tapegrad/nn/diffusion/pixels.h"
 #include "tapegrad/nn/layers.h"
 #include "tapegrad/nn/models/dit.h"
+#include "tapegrad/nn/models/folded_unet.h"
 #include "tapegrad/nn/models/unet2d.h"
 
 #include "tapegrad/optim/clip.h"

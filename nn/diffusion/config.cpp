@@ -23,6 +23,9 @@ void read_pipeline(const Json& json, PipelineConfig& config) {
   json.read("width", config.width);
   json.read("classes", config.classes);
   json.read("guidance", config.guidance);
+  json.read("autoguidance", config.autoguidance);
+  json.read("noise_shift", config.noise_shift);
+  json.read("weighs_levels", config.weighs_levels);
   json.read("steps", config.sampler.steps);
   json.read("eta", config.sampler.eta);
   if (json.has("sampler")) config.sampler.sampler = read_sampler(json["sampler"]);
@@ -87,6 +90,8 @@ PipelineConfig resolved(PipelineConfig config, const nn::NetworkSizes& network) 
     require(side >= 1 && side <= max_side, "Pipeline: sample_size must be from 1 to {}, but is {}",
             max_side, size);
   }
+  require(config.noise_shift > 0, "Pipeline: noise_shift must be above 0, but is {}",
+          config.noise_shift);
   const Shape whole = size.size() == 2 ? size : Shape{0, 0};
   if (config.height == 0) config.height = whole[0];
   if (config.width == 0) config.width = whole[1];
@@ -120,13 +125,17 @@ PipelineConfig read_pipeline_config(const SavedModel& saved) {
 }
 
 ModelSettings pipeline_settings(const PipelineConfig& config) {
-  const Json pipeline = Json::object({{"height", config.height},
-                                      {"width", config.width},
-                                      {"classes", config.classes},
-                                      {"guidance", config.guidance},
-                                      {"sampler", to_string(config.sampler.sampler)},
-                                      {"steps", config.sampler.steps},
-                                      {"eta", config.sampler.eta}});
+  Json pipeline = Json::object({{"height", config.height},
+                                {"width", config.width},
+                                {"classes", config.classes},
+                                {"guidance", config.guidance},
+                                {"sampler", to_string(config.sampler.sampler)},
+                                {"steps", config.sampler.steps},
+                                {"eta", config.sampler.eta}});
+  // Left out at their defaults, as in the runs that were saved without them.
+  if (config.autoguidance != 1) pipeline.set("autoguidance", config.autoguidance);
+  if (config.noise_shift != 1) pipeline.set("noise_shift", config.noise_shift);
+  if (config.weighs_levels) pipeline.set("weighs_levels", true);
   return {{"scheduler", scheduler_json(config)}, {"pipeline", pipeline.dump()}};
 }
 

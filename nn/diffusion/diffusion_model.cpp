@@ -5,6 +5,7 @@
 #include "io/file.h"
 #include "nn/diffusion/classes.h"
 #include "nn/diffusion/config.h"
+#include "nn/saved/model_files.h"
 #include "tapegrad/autograd/ops.h"
 
 namespace tapegrad {
@@ -12,12 +13,26 @@ namespace {
 
 /// The share of samples that are trained with blank conditions, so that guidance works.
 constexpr double blank_share = 0.1;
+constexpr double least_weighed_spread = 0.3;
 
 nn::Model components_of(const SavedModel& saved) {
   require(saved.task() == "image" || saved.settings.contains("pipeline"),
           "{}: this is a {}, and only models of images or audio make samples", saved.source,
           saved.task());
-  return nn::Model(saved);
+  SavedModel whole = saved;
+  if (without_guide(saved).weights.size() < saved.weights.size()) {
+    whole.settings.emplace("guide", saved.setting("model"));
+  }
+  return nn::Model(whole);
+}
+
+/// Indices into `levels`, for each of the items. The shift is that of Esser et al. 2024.
+Tensor draw_levels(const Tensor& items, int64_t levels, double shift, Random& random) {
+  const TensorOptions there = {.device = items.device()};
+  if (shift == 1) return randint(0, levels, {items.size(0)}, random, there);
+  const Tensor even = rand({items.size(0)}, random, there);
+  const auto count = static_cast<double>(levels);
+  return (even * (shift * count) / (1 + (even * (shift - 1)))).clamp(0, count - 1).to(int64);
 }
 
 }  // namespace
@@ -36,6 +51,7 @@ DiffusionModel::DiffusionModel(nn::Model components, const PipelineConfig& confi
     // The loss would be least with a space that maps everything to nothing.
     space->freeze();
   }
+  guide_ = dynamic_cast<const nn::DenoisingNetwork*>(this->components()["guide"]);
   if (config_.classes.empty()) return;
   classes_ =
       class_conditioner(config_.classes, sizes.num_class_embeds > std::ssize(config_.classes));
@@ -101,7 +117,10 @@ std::pair<NamedTensors, NamedTensors> DiffusionModel::conditions(const NamedTens
 Tensor DiffusionModel::loss(const NamedTensors& batch, Random& random, Dtype precision) const {
   const Tensor& items = batch["images"];
   const Tensor clean = space_ != nullptr ? space_->encode(items) : items;
-  const auto [noisy, timesteps, target] = schedule_.corrupt(padded(clean), random);
+  const Tensor data = padded(clean);
+  const Tensor levels = draw_levels(data, std::ssize(schedule_.levels()),
+                                    training() ? config_.noise_shift : 1, random);
+  const auto [noisy, timesteps, target] = schedule_.corrupt(data, randn_like(data, random), levels);
   auto [told, blanks] = conditions(batch);
   if (training() && !blanks.empty()) {
     const Tensor forgets = rand({items.size(0)}, random, {.device = items.device()}) < blank_share;
@@ -111,7 +130,14 @@ Tensor DiffusionModel::loss(const NamedTensors& batch, Random& random, Dtype pre
       told[name] = where(forgets.view(rows), blank, told[name]);
     }
   }
-  return mse_loss(network_->predict(noisy.to(precision), timesteps, told), target);
+  if (batch.contains("augmentation")) {
+    Tensor& embedding = told["embedding"];
+    embedding = embedding.defined() ? embedding + batch["augmentation"] : batch["augmentation"];
+  }
+  const Tensor prediction = network_->predict(noisy.to(precision), timesteps, told);
+  if (!config_.weighs_levels) return mse_loss(prediction, target);
+  const Tensor errors = mean(square(prediction.to(float32) - target).flatten(1), {1});
+  return mean(errors / square(schedule_.spreads(levels).to(float32).clamp(least_weighed_spread)));
 }
 
 Denoiser DiffusionModel::denoiser(const SampleOptions& options, int64_t offset,
@@ -133,16 +159,19 @@ Denoiser DiffusionModel::denoiser(const SampleOptions& options, int64_t offset,
   for (auto& [name, x] : inputs) x = x.to(device());
 
   auto [told, blanks] = conditions(inputs);
-  const double guidance = options.guidance.value_or(config_.guidance);
-  require(guidance == 1 || !blanks.empty(),
-          "sample: guidance needs a conditional model with a class for \"none\", so here it must "
-          "be 1, but is {}",
+  const double guidance =
+      options.guidance.value_or(guide_ != nullptr ? config_.autoguidance : config_.guidance);
+  require(guidance == 1 || !blanks.empty() || guide_ != nullptr,
+          "sample: guidance needs a guide, or a conditional model with a class for \"none\", so "
+          "here it must be 1, but is {}",
           guidance);
+  // Below 1 the point is to weaken the conditions, and not the network.
+  const bool uses_guide = guide_ != nullptr && (guidance > 1 || blanks.empty());
   blanks.insert(told.begin(), told.end());
-  const auto given = [network = network_](const NamedTensors& conditions) -> Denoiser {
+  const auto given = [](const auto* network, const NamedTensors& conditions) -> Denoiser {
     return [=](const Tensor& x, const Tensor& t) { return network->predict(x, t, conditions); };
   };
-  return guided(given(told), given(blanks), guidance);
+  return guided(given(network_, told), given(uses_guide ? guide_ : network_, blanks), guidance);
 }
 
 ModelSettings DiffusionModel::settings() const {

@@ -83,7 +83,8 @@ Tensor Pipeline::decode(const Tensor& samples) const {
   const NoGrad no_grad;
   check_samples("what is decoded", samples, *model_);
   const nn::Space* space = model_->space();
-  return space != nullptr ? space->decode(samples.to(model_->device())).to(cpu) : samples;
+  if (space == nullptr || space->is_implicit()) return samples;
+  return space->decode(samples.to(model_->device())).to(cpu);
 }
 
 std::string Pipeline::label_of(int64_t index) const {
@@ -134,6 +135,11 @@ Tensor Pipeline::sample(const SampleOptions& options) const {
 
   for (const auto& [name, input] : job.inputs) check_rows(name, input, job.count);
 
+  const nn::Space* space = model_->space();
+  const bool converts =
+      space != nullptr && space->is_implicit() && !(job.from.defined() && job.strength == 0);
+  if (converts && job.from.defined()) job.from = space->encode(job.from.to(model_->device()));
+
   Tensor samples(io::allocate("sample", batch_of(job.count, sample_shape()), float32));
   const int64_t size =
       std::min(job.count, job.batch_size > 0 ? job.batch_size : suitable_batch(*model_));
@@ -145,7 +151,7 @@ Tensor Pipeline::sample(const SampleOptions& options) const {
     };
     const Tensor made = sample_batch(job, batch * size, count, progress);
     require_finite_result("sample", made);
-    samples.narrow(0, batch * size, count).copy_(made);
+    samples.narrow(0, batch * size, count).copy_(converts && !job.raw ? space->decode(made) : made);
   }
   return samples;
 }

@@ -115,6 +115,10 @@ const std::vector<NoiseLevel>& NoiseSchedule::levels() const {
   return levels_;
 }
 
+Tensor NoiseSchedule::spreads(const Tensor& indices) const {
+  return embedding(indices, table_.to(indices.device())).select(-1, 2);
+}
+
 void NoiseSchedule::to(Device device) { table_ = table_.to(device); }
 
 Corrupted NoiseSchedule::corrupt(const Tensor& clean, Random& random) const {

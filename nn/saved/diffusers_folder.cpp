@@ -12,8 +12,10 @@
 #include "nn/diffusion/config.h"
 #include "nn/saved/model_files.h"
 #include "tapegrad/nn/audio/audio_pipeline.h"
+#include "tapegrad/nn/diffusion/pixels.h"
 #include "tapegrad/nn/lora.h"
 #include "tapegrad/nn/models/dit.h"
+#include "tapegrad/nn/models/folded_unet.h"
 
 namespace tapegrad {
 namespace {
@@ -118,6 +120,11 @@ void warn_of_differences(const DiffusionModel& model, const std::string& pipelin
     if (dynamic_cast<const nn::Spectrograms*>(component) != nullptr) {
       warn(text("this model makes spectrograms, which {} returns as pictures and not as sound",
                 pipeline));
+    } else if (const auto* pixels = dynamic_cast<const nn::Pixels*>(component)) {
+      warn(text("{} gives pictures as the sampler leaves them: not cleaned{}", pipeline,
+                pixels->has_alpha() ? ", and with their colours multiplied by alpha" : ""));
+    } else if (name == "guide") {
+      warn(text("{} samples without this model's guide, as `guidance` 1 does", pipeline));
     } else if (name != "model") {
       warn(text("{} leaves out this model's \"{}\"", pipeline, io::escaped(name)));
     }
@@ -188,6 +195,10 @@ void SavedModel::save_diffusers(const std::string& folder) const {
   DiffusionModel model(*this);
   nn::merge_lora(model.get());
   const auto network = model.network().json().get<std::string>("_class_name");
+  require(network != nn::FoldedUNet::class_name,
+          "{}: diffusers has no UNet that folds pixels into patches; export this one as "
+          "safetensors, or train with `patch` 1",
+          source);
   const std::vector<NetworkPlace> places = network_places();
   const auto place = std::ranges::find(places, network, &NetworkPlace::class_name);
   require(place != places.end(), "{}: diffusers has no pipeline for a {}; export it as safetensors",

@@ -85,6 +85,12 @@ SavedModel read_weights(const std::string& path) {
   return {.settings = metadata, .weights = to_tensors(arrays)};
 }
 
+SavedModel without_guide(SavedModel model) {
+  if (model.settings.contains("guide")) return model;
+  std::erase_if(model.weights, [](const auto& entry) { return entry.first.starts_with("guide/"); });
+  return model;
+}
+
 StateDict to_tensors(const io::Arrays& arrays) { return {arrays.begin(), arrays.end()}; }
 
 io::Arrays to_arrays(const StateDict& tensors) {

@@ -12,6 +12,9 @@
 namespace tapegrad {
 
 inline constexpr const char* checkpoint_name = "checkpoint.h5";
+inline constexpr const char* best_name = "best.safetensors";
+inline constexpr const char* copies_grid_name = "copies.png";
+inline constexpr const char* copies_report_name = "copies.json";
 /// Where a run last found its data. It is kept out of the checkpoint, which people pass on.
 inline constexpr const char* data_path_name = "data_path.txt";
 
@@ -41,6 +44,9 @@ SavedModel read_weights(const std::string& path);
 
 /// The settings and the weights, as the files have them.
 SavedModel read_diffusers_folder(const std::string& folder);
+
+/// Without the early weights that a run has kept, which are no part of the model that it trained.
+SavedModel without_guide(SavedModel model);
 
 StateDict to_tensors(const io::Arrays& arrays);
 /// Row-major and on the CPU, as files take them.

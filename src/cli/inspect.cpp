@@ -107,7 +107,8 @@ void inspect_images(const InspectRequest& request) {
   const train::ImageDataset images(request.path, {.channels = request.channels,
                                                   .labels = labels_of(request),
                                                   .held_out = is_idx,
-                                                  .array = request.array});
+                                                  .array = request.array,
+                                                  .pixel_art = std::nullopt});
   for (const std::string& line : images.describe()) print("{}", line);
   print_counts(images.classes(), images.size(), [&](int64_t i) { return images.label(i); });
   if (images.skipped() > 0) print("{} files skipped", images.skipped());
@@ -140,11 +141,22 @@ void inspect_folder(const InspectRequest& request) {
 void inspect_model(const InspectRequest& request) {
   const SavedModel model = SavedModel::load(request.path);
   int64_t numbers = 0;
-  for (const auto& [name, weight] : model.weights) numbers += weight.numel();
-  print("{}: {} model, {} parameters in {} tensors", request.path, model.task(), numbers,
-        model.weights.size());
+  int64_t tensors = 0;
+  for (const auto& [name, weight] : model.weights) {
+    if (name.starts_with("guide/")) continue;
+    numbers += weight.numel();
+    ++tensors;
+  }
+  print("{}: {} model, {} parameters in {} tensors{}", request.path, model.task(), numbers, tensors,
+        tensors < std::ssize(model.weights) ? ", and a guide" : "");
   for (const auto& [name, value] : model.settings) {
-    if (name != "task") print("{}: {}", name, io::Json::parse(value, model.source).dump());
+    if (name == "task") continue;
+    io::Json setting = io::Json::parse(value, model.source);
+    if (name == "pixels" && setting.is_object() && setting.has("palette")) {
+      setting.set("palette",
+                  fmt::format("{} colours", setting.get<std::string>("palette").size() / 8));
+    }
+    print("{}: {}", name, setting.dump());
   }
   const std::optional<train::RunInfo> run = train::run_info(request.path);
   if (!run) return;

@@ -8,6 +8,7 @@
 #include "tapegrad/autograd/files.h"
 #include "tapegrad/autograd/media.h"
 #include "tapegrad/nn/audio/audio_pipeline.h"
+#include "tapegrad/nn/diffusion/pixels.h"
 #include "tapegrad/train/fit.h"
 #include "tapegrad/train/outputs.h"
 
@@ -24,6 +25,7 @@ struct SampleRequest {
   std::optional<Device> device = {};
   SampleOptions sample = {.count = 16};
   VocodeOptions vocode = {};
+  int64_t zoom = 1;
   bool overwrite = false;
 };
 
@@ -82,11 +84,14 @@ void write_grid(const Pipeline& pipeline, const SampleRequest& request, const Te
   // Each class gets a column, unless that makes the grid far taller than it is wide.
   const int64_t columns =
       classes > 0 && count % classes == 0 && count <= 4 * classes * classes ? classes : 0;
-  save_image(request.out, count == 1 ? samples[0] : samples, {.columns = columns, .low = -1});
+  save_image(request.out, count == 1 ? samples[0] : samples,
+             {.columns = columns, .low = -1, .zoom = request.zoom});
 }
 
-Tensor make_samples(const Pipeline& pipeline, const SampleRequest& request, const Tensor& from) {
+Tensor make_samples(const Pipeline& pipeline, const SampleRequest& request, const Tensor& from,
+                    Output output) {
   SampleOptions sample = request.sample;
+  sample.raw = output == Output::array;
   if (!request.noise.empty()) sample.noise = load_tensor(request.noise);
   sample.from = from;
   sample.strength = request.strength.value_or(sample.strength);
@@ -98,21 +103,32 @@ Tensor make_samples(const Pipeline& pipeline, const SampleRequest& request, cons
   return pipeline.sample(sample);
 }
 
+/// Converted as the model's data was.
+Tensor load_picture(const Pipeline& pipeline, const std::string& path) {
+  const Shape shape = pipeline.sample_shape();
+  const auto* pixels = dynamic_cast<const nn::Pixels*>(pipeline.model().space());
+  if (pixels == nullptr || pixels->config().palette.empty()) {
+    return load_image(path,
+                      {.channels = shape[0], .height = shape[1], .width = shape[2], .low = -1});
+  }
+  const train::ImageDataset art(
+      path, {.height = shape[1], .width = shape[2], .channels = shape[0], .pixel_art = true});
+  return train::Loader(art, {.batch_size = 1, .shuffle = false}).batch(0).images;
+}
+
 void sample_images(const Pipeline& pipeline, const SampleRequest& request) {
   if (!request.vocoder.empty())
     throw Error("--vocoder is for a model of audio, and this one makes images");
   const Output output = prepare(request);
-  const Shape shape = pipeline.sample_shape();
-  const LoadImageOptions fitted = {
-      .channels = shape[0], .height = shape[1], .width = shape[2], .low = -1};
-  const Tensor samples = make_samples(
-      pipeline, request, request.from.empty() ? Tensor() : load_image(request.from, fitted));
+  const Tensor samples =
+      make_samples(pipeline, request,
+                   request.from.empty() ? Tensor() : load_picture(pipeline, request.from), output);
   if (output == Output::array) save(request.out, samples);
   if (output == Output::grid) write_grid(pipeline, request, samples);
   if (output != Output::folder) return;
   for (int64_t i = 0;
        const std::string& file : new_files(pipeline, request, samples.size(0), ".png")) {
-    save_image(file, samples[i++], {.low = -1});
+    save_image(file, samples[i++], {.low = -1, .zoom = request.zoom});
   }
 }
 
@@ -125,7 +141,7 @@ void sample_clips(AudioPipeline model, const SampleRequest& request, Device devi
   const Output output = prepare(request);
   const Tensor pictures =
       make_samples(model.pipeline(), request,
-                   request.from.empty() ? Tensor() : model.spectrogram_of(request.from));
+                   request.from.empty() ? Tensor() : model.spectrogram_of(request.from), output);
   if (output == Output::array) save(request.out, pictures);
   if (output == Output::grid) nn::save_spectrograms(request.out, pictures);
   if (output != Output::folder) return;
@@ -171,8 +187,10 @@ std::vector<Option> options_of(SampleRequest& o) {
                      {"dpmpp-2m", Sampler::dpmpp_2m}},
                     "How to denoise (default: the model's, usually dpmpp-2m)"),
       text_option("class", "NAME", o.sample.label, "The class to make (default: each in turn)"),
-      number_option("guidance", o.sample.guidance,
-                    "How strongly to follow the class; 1 is no guidance (default: the model's)"),
+      number_option(
+          "guidance", o.sample.guidance,
+          "Clearer and truer to the class, but less varied; 1 is none (default: the model's)"),
+      number_option("zoom", o.zoom, "Enlarge pictures N times, without blur (default: 1)", 1, 64),
       number_option("seed", o.sample.seed, "Seeds the noise (default: 0)"),
       text_option("from", "FILE", o.from, "Make variations of this image or clip"),
       number_option("strength", o.strength,

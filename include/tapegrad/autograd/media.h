@@ -34,6 +34,8 @@ struct GridOptions {
   /// The values of black and white. Data sets and samplers use `.low = -1`. uint8 is 0 to 255.
   double low = 0;
   double high = 1;
+  /// Shows each pixel as a block of this side.
+  int64_t zoom = 1;
 };
 
 /// Lays (count, channels, height, width) out as one image (channels, height, width) in [0, 1].

@@ -43,6 +43,9 @@ struct ImageDatasetOptions {
   /// What may be kept in memory; more is streamed. At most a quarter of the free memory is used.
   /// The items do not depend on it.
   int64_t cache_bytes = int64_t{4} << 30;
+  /// Pixel art is padded or cropped rather than scaled, and is brought back down if it was enlarged
+  /// by a whole factor. Unset, the images decide.
+  std::optional<bool> pixel_art = false;
 };
 
 /// Images as (channels, height, width) in [-1, 1], from a folder of image files or of IDX files, or
@@ -55,6 +58,7 @@ class ImageDataset final : public Dataset {
   int64_t channels() const;
   int64_t height() const;
   int64_t width() const;
+  bool is_pixel_art() const;
 
   /// Repeats the last row and column until both sides are multiples of `multiple`. The top left
   /// height() x width() pixels of an item are then the image.

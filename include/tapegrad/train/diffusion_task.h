@@ -23,6 +23,9 @@ class DiffusionTask : public Task {
   /// The classes may differ from the source's, whose adapters are merged.
   void start_from(const SavedModel& saved) override;
 
+ protected:
+  const TrainOptions& options() const { return options_; }
+
  private:
   TrainOptions options_;
   DiffusionModel model_;

@@ -13,6 +13,7 @@ namespace tapegrad::train {
 /// How far a run has got.
 struct Status {
   int64_t step = 0;
+  /// With `minutes`, an estimate until the first steps have been timed.
   int64_t steps = 0;
   /// The mean over the steps of the latest line of metrics.jsonl.
   std::optional<double> loss = {};

@@ -31,6 +31,9 @@ struct TrainOptions {
   bool resume = false;
 
   std::optional<int64_t> steps = {};
+  /// A budget in place of `steps`. The first steps are timed, and the run keeps the number that
+  /// fits.
+  std::optional<double> minutes = {};
   std::optional<int64_t> batch_size = {};
   std::optional<double> lr = {};
   /// "adamw", or "muon" for the hidden weights and AdamW for the rest.
@@ -61,7 +64,7 @@ struct TrainOptions {
   int64_t log_every = 10;
   int64_t save_every = 500;
   int64_t sample_every = 500;
-  /// 0 validates about five times in a run.
+  /// 0 validates about five times in a run, and up to twenty on what the task holds out itself.
   int64_t validate_every = 0;
 
   /// Starts afresh in a folder that holds a run, unless `resume` continues it.

@@ -34,6 +34,11 @@ struct Recipe {
   /// By default the one that the option `optimizer` names, with the betas and the weight decay
   /// above. The first beta is Muon's momentum, too.
   OptimizerFactory optimizer = {};
+  /// Whether that option is "muon" by default.
+  bool prefers_muon = false;
+  /// After this share of the run, the main component's averaged weights are kept as "guide/...".
+  /// 0 keeps none, and neither does a run too short to have learnt anything by then.
+  double guide_after = 0;
 };
 
 /// Means over a batch, each with one element.
@@ -68,6 +73,8 @@ class Task {
   /// Any module, or an nn::Model of several.
   virtual nn::Module& model() = 0;
   virtual std::shared_ptr<const Dataset> data() const = 0;
+  /// A part of the data that data() leaves out, if any. It serves unless `validate` names another.
+  virtual std::shared_ptr<const Dataset> held_out() const { return nullptr; }
   /// What rebuilds this task as TaskSetup::base. A run resumes only if they are what it saved.
   virtual ModelSettings settings() const = 0;
   virtual Recipe recipe() const { return {}; }
@@ -92,6 +99,11 @@ class Task {
   /// Shows what the averaged weights can do, in files whose paths start with `stem`.
   virtual void write_samples(const SavedModel& /*averaged*/, const std::string& /*stem*/,
                              Device /*device*/) const {}
+  /// After the last samples: may write into the run's folder, and returns lines for the user.
+  virtual std::vector<std::string> conclude(const SavedModel& /*averaged*/, int64_t /*steps*/,
+                                            Device /*device*/) const {
+    return {};
+  }
 };
 
 /// What a task is made from. Each choice follows `options`, else `base`, else what suits the data.
@@ -102,6 +114,9 @@ struct TaskSetup {
   /// Whether options.data is only to be evaluated: then `base` settles everything about the model,
   /// and nothing is augmented.
   bool held_out = false;
+
+  /// Whether the model is new or starts from `init`, so that there are choices to make.
+  bool starts_a_run() const { return base.empty() || !options.init.empty(); }
 };
 
 /// Opens options.data and builds the model, on the CPU and from default_random().

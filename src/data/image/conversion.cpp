@@ -4,14 +4,15 @@
 #include <map>
 
 #include "core/check.h"
-#include "data/image/image_source.h"
+#include "data/image/pixel_art.h"
 #include "io/image/pixels.h"
 
 namespace tapegrad::train {
 namespace {
 
-/// Height and width.
-using Size = std::pair<int64_t, int64_t>;
+using Size = ImageSize;
+/// How many images have each size.
+using Sizes = std::map<Size, int64_t>;
 
 constexpr int64_t small_area = int64_t{128} * 128;
 constexpr double default_area = 64 * 64;
@@ -20,7 +21,7 @@ int64_t area(const Size& size) { return size.first * size.second; }
 std::string to_text(const Size& size) { return text("{}x{}", size.second, size.first); }
 
 /// The size of most images, if that is small. Otherwise their typical shape, in multiples of 8.
-Size suitable_size(const std::map<Size, int64_t>& sizes, int64_t count) {
+Size suitable_size(const Sizes& sizes, int64_t count) {
   double log_height = 0;
   double log_width = 0;
   for (const auto& [size, times] : sizes) {
@@ -37,18 +38,82 @@ Size suitable_size(const std::map<Size, int64_t>& sizes, int64_t count) {
   return {eights(side / stretch), eights(side * stretch)};
 }
 
-std::string describe_sizes(const std::map<Size, int64_t>& sizes, const Size& target) {
+/// The size of most images, or else one that holds nine in ten.
+Size suitable_canvas(const Sizes& sizes, int64_t count) {
+  constexpr int64_t largest = 256;
+  std::vector<int64_t> heights;
+  std::vector<int64_t> widths;
+  for (const auto& [size, times] : sizes) {
+    if (2 * times > count) return {std::min(size.first, largest), std::min(size.second, largest)};
+    heights.insert(heights.end(), times, size.first);
+    widths.insert(widths.end(), times, size.second);
+  }
+  std::ranges::sort(heights);
+  std::ranges::sort(widths);
+  return {std::min(heights[count * 9 / 10], largest), std::min(widths[count * 9 / 10], largest)};
+}
+
+template <class Predicate>
+int64_t count_sizes(const Sizes& sizes, const Predicate& counts) {
+  int64_t count = 0;
+  for (const auto& [size, times] : sizes) count += counts(size) ? times : 0;
+  return count;
+}
+
+std::string describe_sizes(const Sizes& sizes, const Size& target) {
   if (sizes.size() == 1 && sizes.contains(target)) return "keeping the size " + to_text(target);
   const auto [least, most] =
       std::ranges::minmax_element(sizes, {}, [](const auto& entry) { return area(entry.first); });
   const std::string from = sizes.size() == 1 ? to_text(least->first)
                                              : text("{} sizes ({} ... {})", sizes.size(),
                                                     to_text(least->first), to_text(most->first));
-  const bool crops = std::ranges::any_of(sizes, [&](const auto& entry) {
-    return entry.first.first * target.second != entry.first.second * target.first;
+  const int64_t resized = count_sizes(sizes, [&](const Size& size) { return size != target; });
+  const int64_t cropped = count_sizes(sizes, [&](const Size& size) {
+    return size.first * target.second != size.second * target.first;
   });
-  return text("resizing {} to {}{} (`width and height`)", from, to_text(target),
-              crops ? ", cropped to the centre" : "");
+  return text("resizing {} to {}{}: {} resized, {} cropped (`width and height`)", from,
+              to_text(target), cropped > 0 ? ", cropped to the centre" : "", resized, cropped);
+}
+
+ImageConversion fit_pictures(const Sizes& sizes, int64_t count, const std::optional<Size>& wanted) {
+  const Size size = wanted.value_or(suitable_size(sizes, count));
+  return {.height = size.first, .width = size.second, .description = {describe_sizes(sizes, size)}};
+}
+
+ImageConversion fit_pixel_art(const ImageSource& source, const Sizes& stored,
+                              const std::optional<Size>& wanted) {
+  ImageConversion result = {.pixel_art = true,
+                            .enlargements = find_enlargements(source),
+                            .description = {"pixel art, which is never smoothed (`pixel_art`)"}};
+  const auto reduced = [&] {
+    Sizes sizes;
+    for (const auto& [size, times] : stored) {
+      const int64_t factor = result.enlargements.contains(size) ? result.enlargements[size] : 1;
+      sizes[{size.first / factor, size.second / factor}] += times;
+    }
+    return sizes;
+  };
+  const Size target = wanted.value_or(suitable_canvas(reduced(), source.count));
+  std::tie(result.height, result.width) = target;
+  // What has the wanted size already would only have to be padded back to it.
+  result.enlargements.erase(target);
+
+  std::map<int64_t, int64_t> by_factor;
+  for (const auto& [size, factor] : result.enlargements) by_factor[factor] += stored.at(size);
+  for (const auto& [factor, times] : by_factor) {
+    result.description.push_back(
+        text("bringing back down {} that had been enlarged {} times", times, factor));
+  }
+  const Sizes sizes = reduced();
+  const int64_t cropped = count_sizes(sizes, [&](const Size& size) {
+    return size.first > target.first || size.second > target.second;
+  });
+  const int64_t changed = count_sizes(sizes, [&](const Size& size) { return size != target; });
+  result.description.push_back(
+      changed == 0 ? "keeping the size " + to_text(target)
+                   : text("centring on {}: {} padded, {} cropped (`width and height`)",
+                          to_text(target), changed - cropped, cropped));
+  return result;
 }
 
 std::string describe_channels(const ImageSource& source, int64_t channels) {
@@ -68,17 +133,34 @@ std::string describe_channels(const ImageSource& source, int64_t channels) {
 }  // namespace
 
 ImageConversion choose_conversion(const ImageSource& source, const ImageDatasetOptions& options) {
-  std::map<Size, int64_t> sizes;
-  for (const io::ImageHeader& header : source.headers) ++sizes[{header.height, header.width}];
-  const Size size = options.height > 0 ? Size(options.height, options.width)
-                                       : suitable_size(sizes, std::ssize(source.headers));
-  const int64_t channels = options.channels > 0 ? options.channels : source.channels;
-  return {
-      .height = size.first,
-      .width = size.second,
-      .channels = channels,
-      .changes_nothing = sizes.size() == 1 && sizes.contains(size) && channels == source.channels,
-      .description = {describe_sizes(sizes, size), describe_channels(source, channels)}};
+  Sizes sizes;
+  for (const io::ImageHeader& header : source.headers) {
+    sizes[{header.height, header.width}] += source.count / std::ssize(source.headers);
+  }
+  std::optional<Size> wanted;
+  if (options.height > 0) wanted = {options.height, options.width};
+  const bool pixel_art = options.pixel_art ? *options.pixel_art : looks_like_pixel_art(source);
+  ImageConversion result =
+      pixel_art ? fit_pixel_art(source, sizes, wanted) : fit_pictures(sizes, source.count, wanted);
+  result.channels = options.channels > 0 ? options.channels : source.channels;
+  result.changes_nothing = sizes.size() == 1 && sizes.contains({result.height, result.width}) &&
+                           result.channels == source.channels;
+  result.description.push_back(describe_channels(source, result.channels));
+  std::ranges::copy(describe_sheets(source), std::back_inserter(result.description));
+  return result;
+}
+
+Array converted(const ImageSource& source, const ImageConversion& conversion, int64_t index) {
+  const Size size = {conversion.height, conversion.width};
+  if (conversion.pixel_art) {
+    const Array stored = io::with_channels(source.read(index, 0), conversion.channels);
+    const auto found = conversion.enlargements.find({stored.size(0), stored.size(1)});
+    return on_canvas(stored, found != conversion.enlargements.end() ? found->second : 1, size);
+  }
+  // With twice the pixels to start from, a JPEG's own scaling costs no quality.
+  const Array stored = source.read(index, 2 * std::max(size.first, size.second));
+  return io::with_channels(io::resize_to_cover(stored, size.first, size.second),
+                           conversion.channels);
 }
 
 }  // namespace tapegrad::train

@@ -115,10 +115,7 @@ class ImageDataset::Images {
   }
 
   Array convert(int64_t index) const {
-    // With twice the pixels to start from, a JPEG's own scaling costs no quality.
-    const Array stored = source.read(index, 2 * std::max(conversion.height, conversion.width));
-    const Array pixels = io::with_channels(
-        io::resize_to_cover(stored, conversion.height, conversion.width), conversion.channels);
+    const Array pixels = converted(source, conversion, index);
     return source.floats ? io::to_float_pixels(pixels) : io::to_byte_pixels(pixels);
   }
 
@@ -133,6 +130,7 @@ ImageDataset::ImageDataset(const std::string& path, const ImageDatasetOptions& o
 int64_t ImageDataset::channels() const { return images_->conversion.channels; }
 int64_t ImageDataset::height() const { return images_->conversion.height; }
 int64_t ImageDataset::width() const { return images_->conversion.width; }
+bool ImageDataset::is_pixel_art() const { return images_->conversion.pixel_art; }
 int64_t ImageDataset::size() const { return images_->source.count; }
 int64_t ImageDataset::label(int64_t index) const { return images_->label(index); }
 int64_t ImageDataset::skipped() const { return images_->skipped(); }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -53,6 +54,9 @@ ImageSource image_rows(const ImageArray& images, const ImageDatasetOptions& opti
 std::optional<ImageArray> find_image_array(const std::string& path,
                                            const ImageDatasetOptions& options);
 
+/// Height and width.
+using ImageSize = std::pair<int64_t, int64_t>;
+
 /// What the images of a source are converted to.
 struct ImageConversion {
   int64_t height = 0;
@@ -60,10 +64,14 @@ struct ImageConversion {
   int64_t channels = 0;
   /// Whether every image is like that already.
   bool changes_nothing = false;
+  bool pixel_art = false;
+  /// The factor by which pixel art of each stored size was enlarged.
+  std::map<ImageSize, int64_t> enlargements = {};
   std::vector<std::string> description = {};
 };
 
 ImageConversion choose_conversion(const ImageSource& source, const ImageDatasetOptions& options);
+Array converted(const ImageSource& source, const ImageConversion& conversion, int64_t index);
 
 /// What the options and the machine allow to be kept in memory.
 int64_t memory_budget(const ImageDatasetOptions& options);

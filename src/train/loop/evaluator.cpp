@@ -7,6 +7,7 @@
 #include "core/parallel.h"
 #include "io/folder.h"
 #include "nn/module/borrowed_random.h"
+#include "nn/saved/model_files.h"
 #include "tapegrad/autograd/tape.h"
 #include "tapegrad/nn/lora.h"
 #include "tapegrad/train/fit.h"
@@ -22,6 +23,25 @@ std::vector<std::optional<uint64_t>> content_hashes(const Dataset& data) {
     for (int64_t i = begin; i < end; ++i) hashes[i] = data.content_hash(i);
   });
   return hashes;
+}
+
+Figures mean_figures(Task& task, const std::shared_ptr<const Dataset>& data, Device device) {
+  const BorrowedRandom random;
+  const NoGrad no_grad;
+  Loader loader(data, {.batch_size = task.recipe().batch_size, .shuffle = false, .device = device});
+  Figures means;
+  int64_t seen = 0;
+  for (const Batch& batch : loader) {
+    default_random().seek(0, seen);
+    const int64_t count = batch.images.size(0);
+    for (const auto& [name, value] : measure_phases(task, batch, default_random())) {
+      means[name] += value.item() * static_cast<double>(count);
+    }
+    seen += count;
+  }
+  for (auto& [name, mean] : means) mean /= static_cast<double>(seen);
+  means.merge(task.measure());
+  return means;
 }
 
 }  // namespace
@@ -78,25 +98,24 @@ void Evaluator::check_held_out(const Dataset& training, const TrainOptions& opti
 }
 
 Figures Evaluator::operator()(const StateDict& weights) {
-  const BorrowedRandom random;
-  const NoGrad no_grad;
   nn::add_lora_from(task_->model(), weights);
   task_->model().load_state_dict(weights);
-  Loader loader(task_->data(),
-                {.batch_size = task_->recipe().batch_size, .shuffle = false, .device = device_});
-  Figures means;
-  int64_t seen = 0;
-  for (const Batch& batch : loader) {
-    default_random().seek(0, seen);
-    const int64_t count = batch.images.size(0);
-    for (const auto& [name, value] : measure_phases(*task_, batch, default_random())) {
-      means[name] += value.item() * static_cast<double>(count);
-    }
-    seen += count;
-  }
-  for (auto& [name, mean] : means) mean /= static_cast<double>(seen);
-  means.merge(task_->measure());
-  return means;
+  return mean_figures(*task_, task_->data(), device_);
+}
+
+Figures measure_held_out(Task& task, const StateDict& weights, Device device) {
+  nn::Module& model = task.model();
+  StateDict own = model.state_dict();
+  for (auto& [name, tensor] : own) tensor = tensor.detach().clone();
+  std::vector<std::pair<nn::Module*, bool>> modes;
+  model.apply([&](nn::Module& module) { modes.emplace_back(&module, module.training()); });
+  model.load_state_dict(weights);
+  model.eval();
+  Figures figures = mean_figures(task, task.held_out(), device);
+  model.load_state_dict(own);
+  // Parents first, as each passes its mode down.
+  for (auto mode = modes.rbegin(); mode != modes.rend(); ++mode) mode->first->train(mode->second);
+  return figures;
 }
 
 std::map<std::string, double> evaluate(const SavedModel& model, const EvaluateOptions& options,
@@ -106,7 +125,7 @@ std::map<std::string, double> evaluate(const SavedModel& model, const EvaluateOp
                        .label_pattern = options.label_pattern,
                        .array = options.array},
                       model.settings, choose_device(options.device), factory);
-  Figures figures = evaluator(model.weights);
+  Figures figures = evaluator(without_guide(model).weights);
   require(std::isfinite(figures["loss"]), "evaluate: the loss of {} is not finite", model.source);
   return figures;
 }

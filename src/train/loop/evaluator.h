@@ -26,4 +26,7 @@ class Evaluator {
   Device device_;
 };
 
+/// The same for Task::held_out(), with the model that is in training, which is left as it was.
+Figures measure_held_out(Task& task, const StateDict& weights, Device device);
+
 }  // namespace tapegrad::train

@@ -13,6 +13,7 @@
 #include "io/file.h"
 #include "nn/models/model_memory.h"
 #include "nn/module/borrowed_random.h"
+#include "nn/saved/model_files.h"
 #include "tapegrad/autograd/ops/factories.h"
 #include "tapegrad/core/gpu.h"
 #include "tapegrad/core/threads.h"
@@ -21,6 +22,8 @@
 #include "train/distributed/warning_relay.h"
 #include "train/loop/divergence.h"
 #include "train/loop/evaluator.h"
+#include "train/loop/overfitting.h"
+#include "train/loop/pace.h"
 #include "train/loop/plan.h"
 #include "train/loop/stepper.h"
 #include "train/run/run_folder.h"
@@ -34,6 +37,8 @@ using Clock = std::chrono::steady_clock;
 constexpr int64_t max_skipped_in_a_row = 25;
 /// More than that scale skips once it has found it.
 constexpr int64_t max_skipped_at_the_end = 3;
+/// Before this step, a model errs in other ways than the finished one, and would guide it astray.
+constexpr int64_t earliest_guide = 100;
 
 class BorrowedThreads {
  public:
@@ -58,7 +63,9 @@ class Run {
         processes_(processes),
         warnings_(processes_),
         device_(choose_device(options_.device)),
-        folder_(options_.out, processes_.is_first()) {
+        folder_(options_.out, processes_.is_first()),
+        overfitting_(io::escaped(folder_.best_path())) {
+    options_.device = device_;
     require(options_.precision == float32 || device_ == cuda,
             "train: `precision` {} needs a GPU; the CPU trains in fp32",
             options_.precision == float16 ? "fp16" : "bf16");
@@ -91,15 +98,21 @@ class Run {
                                   .workers = 1,
                                   .device = device_});
     loader.seek(position_.step);
-    const auto rate =
-        optim::linear_lr(plan_.steps, {.warmup = task_->recipe().warmup_steps, .hold = 0.5});
+    pace_.emplace(is_budgeting() ? std::optional(60 * *plan_.minutes) : std::nullopt);
+    const Recipe recipe = task_->recipe();
     lap_ = Clock::now();
     for (bool is_asked_to_stop = false; !status().finished();) {
-      const double share = rate(position_.step);
+      const double share = optim::linear_lr(
+          plan_.steps, {.warmup = recipe.warmup_steps, .hold = 0.5})(position_.step);
       const Batch batch = loader.next();
       const std::optional<Figures> figures = stepper_->step(batch, share);
       if (figures) divergence_.note(batch, figures->at("loss"));
+      time_step();
       tally(figures);
+      if (position_.step >= earliest_guide &&
+          position_.step == std::llround(recipe.guide_after * static_cast<double>(plan_.steps))) {
+        stepper_->keep_guide();
+      }
       if (is_due(options_.log_every) || validates()) log(plan_.lr * share);
       warnings_.pass();
       is_asked_to_stop |= processes_.any(callbacks_.on_step && !callbacks_.on_step(status()));
@@ -109,6 +122,7 @@ class Run {
       if (is_asked_to_stop) break;
       if (options_.sample_every > 0 && is_due(options_.sample_every)) sample();
     }
+    if (status().finished()) conclude();
     if (const int64_t skipped = task_->data()->skipped(); skipped > 0) {
       warn(text("{} {} skipped", skipped, skipped == 1 ? "file was" : "files were"));
     }
@@ -126,7 +140,8 @@ class Run {
   }
 
   void start(const TaskFactory& factory) {
-    const SavedModel init = options_.init.empty() ? SavedModel() : SavedModel::load(options_.init);
+    const SavedModel init =
+        options_.init.empty() ? SavedModel() : without_guide(SavedModel::load(options_.init));
     const ScopedValue training(nn::models_are_for_training, device_ == cpu);
     const auto is_strict = [&](const TaskType& type) {
       return type.name == options_.task && !type.starts_from_any;
@@ -146,7 +161,7 @@ class Run {
 
   void resume(const TaskFactory& factory) {
     const Checkpoint saved = Checkpoint::load(folder_.checkpoint_path());
-    options_ = continued(options_, saved.plan);
+    options_ = continued(options_, saved.plan, saved.position);
     SavedModel{.settings = saved.settings, .source = folder_.name()}.require_task(options_.task);
     build(factory, saved.settings);
     check_same_run(folder_.name(), saved, plan_, settings_);
@@ -173,7 +188,9 @@ class Run {
             ? text("device: cpu, {} thread{}", num_threads(), num_threads() == 1 ? "" : "s")
             : text("device: {}, {}", device_name(device_), options_.precision));
     if (processes_.size() > 1) say(text("{} processes share each batch", processes_.size()));
-    say(text("training: {} steps, batch size {}, learning rate {:g}{}{}", plan_.steps,
+    say(text("training: {}, batch size {}, learning rate {:g}{}{}",
+             is_budgeting() ? duration_text(60 * plan_.minutes.value_or(0))
+                            : text("{} steps", plan_.steps),
              plan_.batch_size, plan_.lr, plan_.optimizer == "muon" ? ", Muon" : "",
              position_.step > 0 ? text(", resumed at step {}", position_.step) : ""));
   }
@@ -188,16 +205,45 @@ class Run {
   }
 
   bool validates() const {
-    if (options_.validate.empty()) return false;
+    if (options_.validate.empty() && !task_->held_out()) return false;
+    if (options_.validate_every > 0) return is_due(options_.validate_every);
     const int64_t lines = std::clamp<int64_t>(options_.log_every, 1, plan_.steps);
-    const int64_t fifth = std::max<int64_t>(plan_.steps / 5 / lines, 1) * lines;
-    return is_due(options_.validate_every > 0 ? options_.validate_every : fifth);
+    // What a task holds out is little, so the best step can be looked for more closely.
+    const int64_t apart =
+        options_.validate.empty() ? std::max<int64_t>(plan_.steps / 20, 200) : plan_.steps / 5;
+    return is_due(std::max<int64_t>(apart / lines, 1) * lines);
+  }
+
+  bool is_budgeting() const { return plan_.minutes && !options_.steps; }
+
+  /// Counts the step and its time. The first ones tell how many fit, or how long all will take.
+  void time_step() {
+    ++position_.step;
+    const Clock::time_point before = std::exchange(lap_, Clock::now());
+    const double lap = std::chrono::duration<double>(lap_ - before).count();
+    position_.seconds += lap;
+    if (!pace_) return;
+    // The first process's clock decides for all.
+    pace_->add(first_processes(lap));
+    if (is_budgeting()) {
+      const double left = first_processes((60 * plan_.minutes.value_or(0)) -
+                                          std::chrono::duration<double>(lap_ - begun_).count());
+      plan_.steps = position_.step + steps_within(left, pace_->seconds());
+      if (position_.step >= 3 && left <= 0) plan_.steps = position_.step;
+      if (processes_.is_first()) folder_.set_steps(plan_.steps);
+    }
+    if (!pace_->is_settled() && !(is_budgeting() && status().finished())) return;
+    const auto to_come = static_cast<double>(plan_.steps - position_.step);
+    say(text("timed: {} steps of {:.3g} s, so about {} to go", plan_.steps, pace_->seconds(),
+             duration_text(to_come * pace_->seconds())));
+    pace_.reset();
+  }
+
+  double first_processes(double own) const {
+    return processes_.gather(tensor(own, {.dtype = float64}))[0].item();
   }
 
   void tally(const std::optional<Figures>& figures) {
-    ++position_.step;
-    const Clock::time_point before = std::exchange(lap_, Clock::now());
-    position_.seconds += std::chrono::duration<double>(lap_ - before).count();
     if (figures) {
       for (const auto& [name, value] : *figures) {
         if (std::isfinite(value)) position_.sums[name] += value;
@@ -227,13 +273,7 @@ class Run {
     const int64_t count = std::exchange(position_.summed_steps, 0);
     for (auto& [name, sum] : means) sum /= static_cast<double>(count);
     position_.loss = count > 0 ? std::optional(means["loss"]) : std::nullopt;
-    if (validates()) {
-      const Figures found = validator_ ? (*validator_)(stepper_->averaged()) : Figures();
-      for (const auto& [name, mean] : found) means["validation_" + name] = mean;
-      // Only the first process has validated.
-      const Tensor own = tensor(means["validation_loss"], {.dtype = float64});
-      position_.validation_loss = processes_.gather(own)[0].item();
-    }
+    if (validates()) validate(means);
     if (!processes_.is_first()) return;
     io::Json line = io::Json::object({{"step", position_.step},
                                       {"loss", position_.loss},
@@ -243,10 +283,32 @@ class Run {
     folder_.append_metrics(line.dump());
   }
 
+  void validate(Figures& means) {
+    if (processes_.is_first()) {
+      const StateDict weights = stepper_->averaged();
+      for (const auto& [name, mean] :
+           validator_ ? (*validator_)(weights) : measure_held_out(*task_, weights, device_)) {
+        means["validation_" + name] = mean;
+      }
+    }
+    position_.validation_loss = first_processes(means["validation_loss"]);
+    // The losses of phases that work against each other say nothing about which step is best.
+    if (!processes_.is_first() || task_->phases().size() > 1) return;
+    if (overfitting_.note(position_)) result().save_safetensors(folder_.best_path());
+  }
+
+  SavedModel result() const { return {settings_, stepper_->result()}; }
+
+  void conclude() const {
+    if (!processes_.is_first()) return;
+    if (position_.best_loss) say(overfitting_.verdict(position_));
+    if (options_.sample_every == 0) return;
+    for (const std::string& line : task_->conclude(result(), plan_.steps, device_)) say(line);
+  }
+
   void sample() {
     if (!processes_.is_first()) return;
-    task_->write_samples({settings_, stepper_->averaged()}, folder_.samples_stem(position_.step),
-                         device_);
+    task_->write_samples(result(), folder_.samples_stem(position_.step), device_);
     folder_.show_samples(position_.step);
   }
 
@@ -262,18 +324,21 @@ class Run {
     saved_step_ = position_.step;
   }
 
+  Clock::time_point begun_ = Clock::now();
   TrainOptions options_;
   Callbacks callbacks_;
   Processes processes_;
   WarningRelay warnings_;
   Device device_;
   RunFolder folder_;
+  OverfittingWatch overfitting_;
   std::unique_ptr<Task> task_;
   ModelSettings settings_;
   Plan plan_;
   Position position_;
   std::optional<Stepper> stepper_;
   std::optional<Evaluator> validator_;
+  std::optional<Pace> pace_;
   DivergenceCheck divergence_;
   int64_t saved_step_ = 0;
   Clock::time_point lap_;
@@ -286,6 +351,8 @@ Status fit(const TrainOptions& options, const Callbacks& callbacks, const TaskFa
   Status status;
   processes.together([&] {
     check_options(run_options, options);
+    require(!options.minutes || !options.steps, "train: give `minutes` or `steps`, but not both");
+    require(options.minutes != 0, "train: `minutes` must be above 0");
     const BorrowedRandom random;
     const BorrowedThreads threads(options.threads);
     status = Run(options, callbacks, factory, processes).train();

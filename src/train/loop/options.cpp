@@ -8,7 +8,7 @@ namespace {
 
 Option optimizer_option(std::string& name) {
   Option option = choice_option("optimizer", name, {{"muon", "muon"}, {"adamw", "adamw"}},
-                                "Muon steps the hidden weights, AdamW the rest (default: adamw)");
+                                "Muon steps the hidden weights, AdamW the rest (default: by task)");
   // So that a name which a program has set is checked, too.
   option.get = [&name] { return Json(name); };
   return option;
@@ -58,10 +58,11 @@ std::vector<Option> run_options(TrainOptions& options) {
                       "Start from the weights of a run, export or diffusers folder"),
           text_option("validate", "PATH", o.validate,
                       "Data that is never trained on, for validation_loss"),
-          number_option("steps", o.steps, "Steps in all (default: by task, 2000 for images)", 1),
+          number_option("steps", o.steps, "Steps in all (default: by the task and the data)", 1),
+          number_option("minutes", o.minutes, "Take as many steps as fit into this time", 0, 1e7),
           number_option("batch_size", o.batch_size,
                         "Samples in a step (default: by their size, up to 64)", 1),
-          number_option("lr", o.lr, "The highest learning rate (default: by model, up to 0.002)"),
+          number_option("lr", o.lr, "The highest learning rate (default: by model and optimiser)"),
           optimizer_option(o.optimizer),
           number_option("seed", o.seed, "Seeds the weights, the order and the noise (default: 0)"),
           number_option("accumulate", o.accumulate,
@@ -79,7 +80,7 @@ std::vector<Option> run_options(TrainOptions& options) {
           every("save_every", o.save_every, "Steps between checkpoints"),
           every("sample_every", o.sample_every, "Steps between samples; 0 makes none"),
           number_option("validate_every", o.validate_every,
-                        "Steps between validations (default: a fifth of the run)")};
+                        "Steps between validations (default: 5 to 20 in a run)")};
 }
 
 }  // namespace tapegrad::train

@@ -4,6 +4,7 @@
 
 #include "core/check.h"
 #include "io/file.h"
+#include "train/loop/pace.h"
 
 namespace tapegrad::train {
 namespace {
@@ -65,8 +66,13 @@ void check_options(const OptionList& list, TrainOptions options) {
   }
 }
 
-TrainOptions continued(TrainOptions options, const Plan& plan) {
-  if (!options.steps) options.steps = plan.steps;
+TrainOptions continued(TrainOptions options, const Plan& plan, const Position& position) {
+  if (!options.steps && !options.minutes) options.minutes = plan.minutes;
+  if (!options.steps && options.minutes == plan.minutes) options.steps = plan.steps;
+  if (!options.steps) {
+    const double each = position.seconds / static_cast<double>(position.step);
+    options.steps = std::max(steps_within(60 * options.minutes.value_or(0), each), position.step);
+  }
   if (!options.batch_size) options.batch_size = plan.batch_size;
   if (!options.lr) options.lr = plan.lr;
   if (options.optimizer.empty()) options.optimizer = plan.optimizer;
@@ -102,6 +108,7 @@ ModelSettings settings_of(const Task& task, const TrainOptions& options) {
 Plan make_plan(const TrainOptions& options, const Task& task) {
   const Recipe recipe = task.recipe();
   Plan plan = {.steps = options.steps.value_or(recipe.steps),
+               .minutes = options.minutes,
                .batch_size = options.batch_size.value_or(recipe.batch_size),
                .lr = options.lr.value_or(recipe.lr),
                .seed = options.seed.value_or(0),
@@ -110,6 +117,7 @@ Plan make_plan(const TrainOptions& options, const Task& task) {
                .flip = options.flip,
                .label_pattern = options.label_pattern,
                .data = task.data()->fingerprint()};
+  if (recipe.prefers_muon) plan.optimizer = "muon";
   if (!options.optimizer.empty()) plan.optimizer = options.optimizer;
   require(plan.accumulate <= plan.batch_size,
           "train: a batch of {} cannot be taken in {} parts (`accumulate`)", plan.batch_size,
@@ -136,6 +144,7 @@ void check_same_everywhere(const Processes& processes, const std::string& run, i
   own.set(text("the run (`out`)"), run).set("the step of the checkpoint", step);
   own.set("the device", to_string(device))
       .set(spelled("steps"), plan.steps)
+      .set(spelled("minutes"), plan.minutes)
       .set(spelled("lr"), plan.lr);
   const std::vector<std::string> all = processes.gather(own.dump());
   const Json first = Json::parse(all.front(), "the plan");

@@ -17,7 +17,7 @@ std::map<std::string, Json> given_options(const OptionList& list, TrainOptions o
 void check_options(const OptionList& list, TrainOptions options);
 
 /// Fills in what `options` leave open as the run had it.
-TrainOptions continued(TrainOptions options, const Plan& plan);
+TrainOptions continued(TrainOptions options, const Plan& plan, const Position& position);
 
 /// The options in `extra` travel with a model, as its setting "task_options".
 TaskSetup setup_from(TrainOptions options, const ModelSettings& base, bool held_out = false);

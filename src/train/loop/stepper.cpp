@@ -38,9 +38,9 @@ std::unique_ptr<optim::Optimizer> make_optimizer(const Phase& phase, const Recip
   const optim::AdamWOptions adamw = {
       .lr = plan.lr, .betas = recipe.betas, .weight_decay = recipe.weight_decay};
   if (plan.optimizer == "adamw") return std::make_unique<optim::AdamW>(parameters, adamw, step);
-  // With steps of AdamW's size, one rate and one recipe serve both.
+  // With steps of AdamW's size, one rate serves both. Steps that never shrink need more decay.
   const optim::MuonOptions muon = {.lr = plan.lr,
-                                   .weight_decay = recipe.weight_decay,
+                                   .weight_decay = 10 * recipe.weight_decay,
                                    .momentum = recipe.betas[0],
                                    .adjust_lr_fn = "match_rms_adamw"};
   return std::make_unique<optim::Optimizer>(
@@ -172,10 +172,22 @@ StateDict Stepper::averaged() const {
   return weights;
 }
 
+StateDict Stepper::result() const {
+  StateDict weights = averaged();
+  weights.insert(guide_.begin(), guide_.end());
+  return weights;
+}
+
+void Stepper::keep_guide() {
+  for (const auto& [name, weight] : averaged()) {
+    if (nn::split_name(name).first == "model") guide_["guide/" + name] = weight.to(cpu).clone();
+  }
+}
+
 void Stepper::save_to(Checkpoint& checkpoint) const {
   checkpoint.model = task_.model().state_dict();
   checkpoint.buffers = buffers_of(task_.model(), Role::unsaved_buffer);
-  checkpoint.ema = averaged();
+  checkpoint.ema = result();
   for (const Learner& learner : learners_) {
     for (const auto& [key, value] : learner.optimizer->state_dict()) {
       if (!key.starts_with(ema_prefix))
@@ -186,6 +198,8 @@ void Stepper::save_to(Checkpoint& checkpoint) const {
 
 void Stepper::load_from(const Checkpoint& checkpoint) {
   task_.model().load_state_dict(checkpoint.model);
+  guide_ = checkpoint.ema;
+  std::erase_if(guide_, [&](const auto& entry) { return checkpoint.model.contains(entry.first); });
   for (const auto& [name, buffer] : buffers_of(task_.model(), Role::unsaved_buffer)) {
     if (checkpoint.buffers.contains(name)) buffer.copy_(checkpoint.buffers.at(name));
   }

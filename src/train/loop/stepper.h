@@ -30,6 +30,10 @@ class Stepper {
   std::optional<Figures> step(const Batch& batch, double rate_share);
 
   StateDict averaged() const;
+  /// Takes a copy of the main component's averaged weights.
+  void keep_guide();
+  /// The averaged weights, and that copy as "guide/...".
+  StateDict result() const;
 
   /// The model, the average and the optimiser.
   void save_to(Checkpoint& checkpoint) const;
@@ -54,6 +58,7 @@ class Stepper {
   /// This process's share of a batch.
   int64_t samples_;
   std::vector<Learner> learners_;
+  StateDict guide_;
   Batch batch_;
   std::vector<std::string> figure_names_;
   Graph graph_;

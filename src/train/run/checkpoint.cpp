@@ -30,6 +30,15 @@ void for_each_field(C& checkpoint, const Visit& visit) {
   visit("validation_loss", position.validation_loss);
 }
 
+/// Those that a run of the first release lacks.
+template <class C, class Visit>
+void for_each_later_field(C& checkpoint, const Visit& visit) {
+  visit("optimizer", checkpoint.plan.optimizer);
+  visit("minutes", checkpoint.plan.minutes);
+  visit("best_loss", checkpoint.position.best_loss);
+  visit("best_step", checkpoint.position.best_step);
+}
+
 }  // namespace
 
 Checkpoint Checkpoint::load(const std::string& path) {
@@ -45,7 +54,8 @@ Checkpoint Checkpoint::load(const std::string& path) {
   const Json training = Json::parse(read_text(file, "training"), path);
   for_each_field(checkpoint,
                  [&]<class T>(const char* key, T& field) { field = training.get<T>(key); });
-  training.read("optimizer", checkpoint.plan.optimizer);  // Older runs have no such key.
+  for_each_later_field(checkpoint,
+                       [&](const char* key, auto& field) { training.read(key, field); });
   for (const auto& [name, sum] : training["sums"].members()) {
     checkpoint.position.sums[name] = sum.as<double>();
   }
@@ -54,10 +64,12 @@ Checkpoint Checkpoint::load(const std::string& path) {
 
 void Checkpoint::save(const std::string& path) const {
   Json training = Json::object();
-  for_each_field(*this, [&](const char* key, const auto& field) { training.set(key, field); });
+  const auto write = [&](const char* key, const auto& field) { training.set(key, field); };
+  for_each_field(*this, write);
+  for_each_later_field(*this, write);
   Json sums = Json::object();
   for (const auto& [name, sum] : position.sums) sums.set(name, sum);
-  training.set("optimizer", plan.optimizer).set("sums", sums);
+  training.set("sums", sums);
 
   io::Hdf5Writer file(path);
   file.set_integer_attribute("/", "format_version", format_version);

@@ -14,6 +14,8 @@ using Figures = std::map<std::string, double>;
 /// What a run was told to do.
 struct Plan {
   int64_t steps = 0;
+  /// The budget that the steps were fitted to.
+  std::optional<double> minutes = {};
   int64_t batch_size = 0;
   double lr = 0;
   std::string optimizer = "adamw";
@@ -37,6 +39,9 @@ struct Position {
   /// As last logged.
   std::optional<double> loss = {};
   std::optional<double> validation_loss = {};
+  /// The lowest validation loss, and its step.
+  std::optional<double> best_loss = {};
+  int64_t best_step = 0;
 };
 
 /// All that resuming needs. docs/checkpoints.md has the format.

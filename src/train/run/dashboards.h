@@ -19,6 +19,7 @@ class Dashboards {
   /// Goes on from `step` of `steps`. `metrics` is the text of metrics.jsonl up to there.
   Dashboards(std::string folder, const std::string& metrics, int64_t step, int64_t steps);
 
+  void set_steps(int64_t steps) { steps_ = steps; }
   /// Takes a new line of metrics.jsonl.
   void add_metrics(const std::string& line);
   /// Takes the pictures and clips of one step, whose paths start with `stem`.

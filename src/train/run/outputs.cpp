@@ -60,8 +60,9 @@ Outputs& Outputs::reads(const std::string& path) {
 Outputs& Outputs::reads_model(const std::string& path) {
   if (!io::is_folder(path)) return reads(path);
   for (const std::string& file : diffusers_files(path)) reads(file);
-  for (const char* name : {checkpoint_name, "metrics.jsonl", "samples", "unet", "config.json",
-                           "scheduler_config.json", "diffusion_pytorch_model.safetensors"}) {
+  for (const char* name :
+       {checkpoint_name, best_name, "metrics.jsonl", "samples", "unet", "config.json",
+        "scheduler_config.json", "diffusion_pytorch_model.safetensors"}) {
     reads(path + "/" + name);
   }
   return *this;

@@ -79,6 +79,8 @@ RunFolder::~RunFolder() {
 
 std::string RunFolder::checkpoint_path() const { return path_ + "/" + checkpoint_name; }
 
+std::string RunFolder::best_path() const { return path_ + "/" + best_name; }
+
 bool RunFolder::has_checkpoint() const { return io::exists(checkpoint_path()); }
 
 void RunFolder::claim(const TrainOptions& options) const {
@@ -98,8 +100,8 @@ void RunFolder::claim(const TrainOptions& options) const {
     if (!hides_nothing || !io::is_subfolder(path_, data)) outputs.reads(data);
   }
   outputs.claim_folder(path_);
-  for (const char* own :
-       {checkpoint_name, data_path_name, "metrics.jsonl", "loss.svg", "samples"}) {
+  for (const char* own : {checkpoint_name, best_name, copies_grid_name, copies_report_name,
+                          data_path_name, "metrics.jsonl", "loss.svg", "samples"}) {
     outputs.claim(path_ + "/" + own);
   }
   if (is_own) return;
@@ -119,7 +121,9 @@ void RunFolder::note_data(const std::string& path) const {
 }
 
 void RunFolder::remove_earlier_run() const {
-  std::filesystem::remove(checkpoint_path());
+  for (const char* name : {checkpoint_name, best_name, copies_grid_name, copies_report_name}) {
+    std::filesystem::remove(path_ + "/" + name);
+  }
   if (!io::is_folder(path_ + "/samples")) return;
   const auto is_of_a_step = [](std::string_view name) {
     static const std::regex step_and_number(R"(\d{6,}(-\d+)?\.\w+)");

@@ -22,6 +22,7 @@ class RunFolder {
   /// The path, escaped for messages.
   const std::string& name() const { return name_; }
   std::string checkpoint_path() const;
+  std::string best_path() const;
   bool has_checkpoint() const;
   /// Fails unless a training with these options may write here, by the rule of Outputs.
   void claim(const TrainOptions& options) const;
@@ -31,6 +32,7 @@ class RunFolder {
   /// Starts metrics.jsonl, or cuts it back to the lines up to `step`, from where the run goes on
   /// to `steps`. The dashboards follow it. From step 0, nothing is left of an earlier run.
   void open_metrics(int64_t step, int64_t steps);
+  void set_steps(int64_t steps) { dashboards_->set_steps(steps); }
   void append_metrics(const std::string& line);
   /// Puts the lines on the disk, so that they last as long as a checkpoint that is saved next.
   void sync_metrics();

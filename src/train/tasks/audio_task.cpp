@@ -94,7 +94,7 @@ std::unique_ptr<Task> make_audio_task(const TaskSetup& setup) {
                                              .random_segments = !setup.held_out});
   const Shape shape = {channels, mel.n_mels, space.frames};
   return std::make_unique<AudioTask>(
-      setup, choice.model(std::move(parts), shape, clips->classes(), 3), clips);
+      setup, choice.model(std::move(parts), shape, clips->classes(), {.guidance = 3}), clips);
 }
 
 const bool has_audio_task = register_task(

@@ -4,22 +4,10 @@
 #include "nn/diffusion/config.h"
 #include "tapegrad/io/file_info.h"
 #include "tapegrad/nn/models/dit.h"
-#include "tapegrad/nn/models/unet2d.h"
+#include "tapegrad/nn/models/folded_unet.h"
 
 namespace tapegrad::train {
 namespace {
-
-nn::UNet2dConfig default_unet(int64_t pixels) {
-  // Levels are added until the last is small enough for its attention to see the whole picture.
-  constexpr std::array<int64_t, 7> widths = {32, 64, 64, 128, 128, 256, 256};
-  size_t levels = 2;
-  while (levels < widths.size() && pixels >> (2 * (levels - 1)) > 100) ++levels;
-  return {.block_out_channels = {widths.begin(), widths.begin() + levels},
-          .layers_per_block = 1,
-          .down_block_types = std::vector<std::string>(levels, "DownBlock2D"),
-          .norm_num_groups = 8,
-          .attention_head_dim = 32};
-}
 
 Option size_option(TrainOptions& o) {
   const auto set = [&o](const std::string& given) {
@@ -35,18 +23,30 @@ Option size_option(TrainOptions& o) {
   const auto get = [&o] {
     return text("{}x{}", o.width != 0 ? o.width : o.height, o.height != 0 ? o.height : o.width);
   };
-  return {"size", "WxH", "Scale and crop to this, or to NxN (default: as suits the data)", set,
-          get};
+  return {"size", "WxH", "Convert to this, or to NxN (default: as suits the data)", set, get};
 }
 
 }  // namespace
+
+nn::UNet2dConfig default_unet(int64_t pixels, const std::array<int64_t, 3>& widths) {
+  const int64_t deep = std::max<int64_t>(widths[2], 128);
+  const std::array<int64_t, 7> all = {widths[0], widths[1], widths[2], deep, deep, 256, 256};
+  // Levels are added until the last is small enough for its attention to see the whole picture.
+  size_t levels = 2;
+  while (levels < all.size() && pixels >> (2 * (levels - 1)) > 100) ++levels;
+  return {.block_out_channels = {all.begin(), all.begin() + levels},
+          .layers_per_block = 1,
+          .down_block_types = std::vector<std::string>(levels, "DownBlock2D"),
+          .norm_num_groups = 8,
+          .attention_head_dim = 32};
+}
 
 Option objective_option(TrainOptions& options) {
   using enum Objective;
   return choice_option(
       "objective", options.objective,
       {{"velocity", velocity}, {"noise", noise}, {"sample", sample}, {"flow", flow}},
-      "What the model predicts (default: velocity)");
+      "What the model predicts (default: velocity, or sample for small flat art)");
 }
 
 std::vector<Option> diffusion_options(TrainOptions& options) {
@@ -81,7 +81,7 @@ NetworkChoice::NetworkChoice(const TaskSetup& setup) : setup_(setup) {
   if (!setup.base.empty()) {
     const SavedModel base = {.settings = setup.base};
     base_network_ = Json::parse(base.setting("model"), base.source);
-    const nn::NetworkSizes sizes(network(0));
+    const nn::NetworkSizes sizes(network(default_unet(0)));
     base_pipeline_ = resolved(read_pipeline_config(base), sizes);
     channels = sizes.out_channels;
     height = base_pipeline_->height;
@@ -112,7 +112,7 @@ void NetworkChoice::take_model_file(const std::string& path) {
       changes_["_class_name"].reject("a network for pictures, such as UNet2DModel");
   }
   // The data is not open yet, so the file is checked against the deepest of the default UNets.
-  const Json config = network(int64_t{1} << 20);
+  const Json config = network(default_unet(int64_t{1} << 20));
   const auto sets = [&](const char* key) {
     return changes_.has(key) || (changes_.has("_class_name") && config.has(key));
   };
@@ -131,10 +131,10 @@ void NetworkChoice::take_model_file(const std::string& path) {
   }
 }
 
-Json NetworkChoice::network(int64_t pixels) const {
+Json NetworkChoice::network(const nn::UNet2dConfig& unet) const {
   Json config = changes_.has("_class_name") ? changes_
                 : base_network_             ? *base_network_
-                                            : Json::parse(default_unet(pixels).to_json(), "UNet2d");
+                                            : Json::parse(unet.to_json(), "UNet2d");
   if (config["_class_name"] != "UNet2DModel") {
     for (const auto& [key, value] : changes_.members()) config.set(key, value);
     if (config["_class_name"] != nn::DiTConfig::class_name) return config;
@@ -143,24 +143,34 @@ Json NetworkChoice::network(int64_t pixels) const {
     return Json::parse(nn::DiTConfig::from_json(config.dump(), source).to_json(), source);
   }
   // A UNet's other keys follow those that are changed.
-  const nn::UNet2dConfig unet = nn::UNet2dConfig::from_json(config.dump(), config.source());
-  return Json::parse(unet.with_json(changes_.dump(), changes_.source()).to_json(), config.source());
+  const auto base = nn::UNet2dConfig::from_json(config.dump(), config.source());
+  return Json::parse(base.with_json(changes_.dump(), changes_.source()).to_json(), config.source());
 }
 
 DiffusionModel NetworkChoice::model(nn::Model parts, const Shape& shape,
                                     const std::vector<std::string>& classes,
-                                    double guidance) const {
-  Json config = network(shape[1] * shape[2]);
+                                    const ModelDefaults& defaults) const {
+  Json config = network(defaults.unet.value_or(default_unet(shape[1] * shape[2])));
   const std::optional<Objective>& objective = setup_.options.objective;
-  PipelineConfig pipeline = new_pipeline(objective.value_or(Objective::velocity));
+  PipelineConfig pipeline = new_pipeline(objective.value_or(defaults.objective));
+  pipeline.noise_shift = defaults.noise_shift;
+  pipeline.weighs_levels = pipeline.schedule.objective == Objective::sample;
   if (base_pipeline_ && (!objective || *objective == base_pipeline_->schedule.objective)) {
     pipeline = *base_pipeline_;
+  }
+  if (setup_.starts_a_run()) pipeline.autoguidance = defaults.autoguidance;
+  if (defaults.patch > 1) {
+    const Json name = config["_class_name"];
+    require((name == "UNet2DModel" || name == nn::FoldedUNet::class_name) &&
+                pipeline.schedule.objective == Objective::velocity,
+            "train: `patch` is for a UNet whose `objective` is velocity");
+    config.set("_class_name", nn::FoldedUNet::class_name).set("patch_size", defaults.patch);
   }
   if (!setup_.held_out) {
     pipeline.sampler.timestep_spacing = Spacing::trailing;
     pipeline.height = shape[1];
     pipeline.width = shape[2];
-    if (pipeline.classes != classes) pipeline.guidance = classes.empty() ? 1 : guidance;
+    if (pipeline.classes != classes) pipeline.guidance = classes.empty() ? 1 : defaults.guidance;
     pipeline.classes = classes;
     config = fitted_to_data(config, shape, std::ssize(classes));
   }

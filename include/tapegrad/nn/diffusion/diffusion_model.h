@@ -36,11 +36,13 @@ class Space : public Component {
 
   virtual Tensor encode(const Tensor& items) const = 0;
   virtual Tensor decode(const Tensor& samples) const = 0;
+  /// Whether Pipeline::sample goes into it and out of it by itself. It must then keep the shape.
+  virtual bool is_implicit() const { return false; }
 };
 
 }  // namespace nn
 
-/// What sampling needs to know besides the network.
+/// What sampling and the loss need to know besides the network.
 struct PipelineConfig {
   NoiseScheduleOptions schedule = {};
   /// How to sample, where SampleOptions do not say.
@@ -52,16 +54,25 @@ struct PipelineConfig {
   /// The names of a conditional network's classes, by default their numbers. If the network has one
   /// class more, that one stands for "none" and allows guidance.
   std::vector<std::string> classes = {};
+  /// Takes the place of `guidance` if the model has a guide.
+  double autoguidance = 1;
+  /// Training draws the noisiest levels this many times as often, and the cleanest as much less.
+  double noise_shift = 1;
+  /// Whether the loss divides each error by its level's spread, down to 0.3. That suits the
+  /// objective `sample`, whose errors otherwise count for nothing at low noise.
+  bool weighs_levels = false;
 };
 
 /// The parts of a diffusion model, as training and sampling share them. The component "model" is
 /// its network, and any others may be conditioners and a space. Its classes are a conditioner too.
+/// A second network "guide" is a weaker version of the first, which guidance steers away from.
 class DiffusionModel : public nn::Model {
  public:
   explicit DiffusionModel(nn::Model components, const PipelineConfig& config = {});
   explicit DiffusionModel(const SavedModel& saved);
 
   /// The mean squared error of the network's prediction for batch["images"] at random levels.
+  /// batch["augmentation"], if there is one, is added to the condition "embedding".
   Tensor loss(const NamedTensors& batch, Random& random, Dtype precision = float32) const;
 
   /// The guided network for `count` samples, from number `offset` of those that `options` ask for.
@@ -90,6 +101,7 @@ class DiffusionModel : public nn::Model {
   std::pair<NamedTensors, NamedTensors> conditions(const NamedTensors& inputs) const;
 
   const nn::DenoisingNetwork* network_ = &get<nn::DenoisingNetwork>();
+  const nn::DenoisingNetwork* guide_ = nullptr;
   const nn::Space* space_ = nullptr;
   std::vector<nn::Conditioner*> conditioners_ = all<nn::Conditioner>();
   std::unique_ptr<nn::Conditioner> classes_;

@@ -18,7 +18,7 @@ struct SampleOptions {
   std::optional<Sampler> sampler = {};
   /// One class for all samples. Without it, a conditional model cycles through its classes.
   std::string label = {};
-  /// 1 is no guidance, and 0 ignores the class.
+  /// 1 is no guidance, by the class or by a guide, and 0 ignores the class.
   std::optional<double> guidance = {};
   uint64_t seed = 0;
   /// Makes variations of this sample (channels, height, width), or of one for each result.
@@ -36,6 +36,8 @@ struct SampleOptions {
   Progress progress = {};
   /// What the model's conditioners take, each with one row for all samples or one for each.
   NamedTensors inputs = {};
+  /// Gives samples as the sampler left them, even if the model's space is implicit.
+  bool raw = false;
 };
 
 /// A diffusion model with all that it takes to sample it. It never changes, so many threads may
@@ -51,9 +53,9 @@ class Pipeline {
   explicit Pipeline(Network network, const PipelineConfig& config = {})
       : Pipeline(DiffusionModel(nn::model_of(std::move(network)), config)) {}
 
-  /// (count, channels, height, width) on the CPU, in about [-1, 1], as the sampler left them.
+  /// (count, channels, height, width) on the CPU, in about [-1, 1].
   Tensor sample(const SampleOptions& options = {}) const;
-  /// Takes samples out of the model's space, if it has one.
+  /// Takes samples out of the model's space, if it has one that `sample` does not leave by itself.
   Tensor decode(const Tensor& samples) const;
 
   /// The class that sample number `index` has when no label is given, or "" without classes.

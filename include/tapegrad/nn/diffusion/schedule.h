@@ -67,6 +67,9 @@ class NoiseSchedule {
   /// The same with the given noise, and int64 indices (N) into levels().
   Corrupted corrupt(const Tensor& clean, const Tensor& noise, const Tensor& indices) const;
 
+  /// The spread of each of the levels that the int64 `indices` name.
+  Tensor spreads(const Tensor& indices) const;
+
   /// Keeps the levels on `device`, so that corrupting data there copies nothing from the host.
   void to(Device device);
 

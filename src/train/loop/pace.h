@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tapegrad::train {
+
+/// How many steps of `each` seconds fit, with time left for validation, samples and checkpoints.
+int64_t steps_within(double seconds, double each);
+
+/// Times the first steps of a training. They are real ones, since the rate does not depend on the
+/// number of steps until half of them are done.
+class Pace {
+ public:
+  /// A budget is timed for longer, because the run's length depends on it.
+  explicit Pace(std::optional<double> budget_seconds);
+
+  void add(double seconds);
+  bool is_settled() const;
+  /// Of a typical step.
+  double seconds() const;
+
+ private:
+  double window_;
+  std::vector<double> laps_;
+};
+
+/// As in "40 seconds", "2.5 minutes" or "3.1 hours".
+std::string duration_text(double seconds);
+
+}  // namespace tapegrad::train

@@ -1,0 +1,133 @@
+#include "train/tasks/picture_defaults.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "core/arithmetic.h"
+#include "core/check.h"
+#include "data/image/small_sets.h"
+#include "io/file.h"
+#include "io/image/pixels.h"
+#include "tapegrad/autograd/ops/arithmetic.h"
+#include "tapegrad/core/threads.h"
+#include "tapegrad/nn/models/folded_unet.h"
+#include "tapegrad/train/processes.h"
+
+namespace tapegrad::train {
+namespace {
+
+/// What suits a run that sees at least so many pictures.
+struct Scale {
+  double pictures = 0;
+  std::array<int64_t, 3> widths = {};
+  int64_t batch_size = 0;
+};
+
+constexpr std::array<Scale, 3> scales = {
+    {{0, {32, 64, 64}, 16}, {100'000, {48, 64, 96}, 32}, {3'000'000, {64, 128, 192}, 64}}};
+
+int64_t default_steps(int64_t count) { return std::clamp<int64_t>(4 * count, 2000, 5000); }
+
+/// By a nominal speed, so that the choice does not depend on the clock. `places` are the pixels or
+/// patches of a picture.
+const Scale& scale_of(const TrainOptions& options, int64_t count, int64_t places) {
+  auto seen = static_cast<double>(options.steps.value_or(default_steps(count))) *
+              static_cast<double>(options.batch_size.value_or(32));
+  if (options.minutes) {
+    constexpr double places_a_core_minute = 7.5e6;
+    const int cores = (options.device == cuda ? 200 : num_threads()) * Processes().size();
+    seen = *options.minutes * cores * places_a_core_minute / static_cast<double>(places);
+  }
+  // With few pictures, more would only learn them by heart sooner.
+  seen = std::min(seen, 300 * static_cast<double>(count));
+  return *std::ranges::find_if(scales.rbegin(), scales.rend(),
+                               [&](const Scale& scale) { return seen >= scale.pictures; });
+}
+
+int64_t patch_of(const DiffusionModel& model) {
+  const auto* folded = dynamic_cast<const nn::FoldedUNet*>(&model.network());
+  return folded != nullptr ? folded->patch_size() : 1;
+}
+
+}  // namespace
+
+std::optional<nn::PixelsConfig> choose_pixels(const ImageDataset& images) {
+  // A palette needs nearly all pictures, and the other measures only a few.
+  const int64_t values = images.is_pixel_art() ? 1 << 24 : 1 << 20;
+  const int64_t stride = ceil_div(images.size() * images.item_shape().numel(), values);
+  const auto config = nn::PixelsConfig::measure(
+      read_items(images, 0, ceil_div(images.size(), stride), stride), images.is_pixel_art());
+  const bool is_drawn = io::has_alpha(config.channels) || images.is_pixel_art() || config.grain;
+  return is_drawn ? std::optional(config) : std::nullopt;
+}
+
+ModelDefaults picture_defaults(const TaskSetup& setup, const ImageDataset& images,
+                               const std::optional<nn::PixelsConfig>& pixels) {
+  const TrainOptions& options = setup.options;
+  const int64_t area = images.height() * images.width();
+  const bool is_free = setup.base.empty() && options.model.empty();
+  const bool folds = is_free && area > int64_t{32} * 32 &&
+                     options.objective.value_or(Objective::velocity) == Objective::velocity;
+  const auto suitable = static_cast<int64_t>(std::clamp(std::ceil(std::sqrt(area) / 40), 2.0, 4.0));
+  ModelDefaults defaults = {.guidance = 1.5,
+                            .patch = options.extra_or<int64_t>("patch", folds ? suitable : 1),
+                            .noise_shift = pixels || folds ? 1.7 : 1,
+                            .autoguidance = pixels ? 3.0 : 2.0};
+  if (!images.classes().empty()) defaults.autoguidance = pixels ? 2 : 1.5;
+  if (!is_free) return defaults;
+
+  if (pixels && defaults.patch == 1) defaults.objective = Objective::sample;
+  const int64_t places = ceil_div(area, defaults.patch * defaults.patch);
+  std::array widths = scale_of(options, images.size(), places).widths;
+  for (int64_t& width : widths) width = std::max(width, 16 * defaults.patch);
+  defaults.unet = default_unet(places, widths);
+  return defaults;
+}
+
+Recipe picture_recipe(Recipe recipe, const TrainOptions& options, const DiffusionModel& model,
+                      int64_t count) {
+  const Shape shape = model.padded_shape();
+  const int64_t places = shape.numel() / shape[0] / patch_of(model) / patch_of(model);
+  recipe.steps = default_steps(count);
+  recipe.batch_size = std::clamp(static_cast<int64_t>(std::bit_floor<uint64_t>(65536 / places)),
+                                 int64_t{4}, scale_of(options, count, places).batch_size);
+  recipe.prefers_muon = true;
+  if (options.optimizer != "adamw") recipe.lr *= 3;
+  recipe.graph = true;
+  return recipe;
+}
+
+void start_quietly(const nn::DenoisingNetwork& network) {
+  constexpr std::array<std::pair<const char*, double>, 4> factors = {
+      {{"conv_out.", 0}, {".conv2.", 0.05}, {".to_out.", 0.05}, {"class_embedding.", 0.3}}};
+  for (const auto& [name, weight] : network.state_dict()) {
+    for (const auto& [part, factor] : factors) {
+      if (name.find(part) != std::string::npos) weight.detach().copy_(weight.detach() * factor);
+    }
+  }
+}
+
+std::vector<std::string> describe_choices(const DiffusionModel& model) {
+  std::vector<std::string> lines;
+  if (const auto* pixels = dynamic_cast<const nn::Pixels*>(model.space())) {
+    const nn::PixelsConfig& config = pixels->config();
+    if (!config.palette.empty()) {
+      lines.push_back(text("samples: each takes at most {} colours, from a palette of {}",
+                           config.colours, config.palette.size() / 8));
+    } else if (config.grain) {
+      lines.emplace_back("samples: this is flat art, so they are cleaned of grain");
+    }
+  }
+  const Json network = model.network().json();
+  std::string line = text("network: {}", io::escaped(network.get<std::string>("_class_name")));
+  if (network.has("block_out_channels"))
+    line += " of widths " + network["block_out_channels"].dump();
+  if (patch_of(model) > 1) {
+    line += text(", on {0}x{0} patches (diffusers needs `patch` 1)", patch_of(model));
+  }
+  lines.push_back(text("{}; objective: {}", line, model.schedule().objective()));
+  return lines;
+}
+
+}  // namespace tapegrad::train
