@@ -92,7 +92,9 @@ def train(config: Config, folder: Path, *flags: object, processes: int = 1) -> f
         *launcher(processes),
         *(BIN / "tapegrad", "train", TASKS[config["_class_name"]]),
         *("--data", write_noise(config, folder), "--model", folder / "model.json"),
-        *("--out", folder / "run", "--device", "cpu", "--sample-every", 0, *flags),
+        *("--out", folder / "run", "--device", "cpu", "--sample-every", 0),
+        # The peer steps with AdamW.
+        *("--optimizer", "adamw", *flags),
     )[1]
 
 

@@ -152,7 +152,8 @@ void inspect_model(const InspectRequest& request) {
   for (const auto& [name, value] : model.settings) {
     if (name == "task") continue;
     io::Json setting = io::Json::parse(value, model.source);
-    if (name == "pixels" && setting.is_object() && setting.has("palette")) {
+    if (name == "pixels" && setting.is_object() &&
+        !setting.get<std::string>("palette", "").empty()) {
       setting.set("palette",
                   fmt::format("{} colours", setting.get<std::string>("palette").size() / 8));
     }

@@ -21,8 +21,10 @@ class ProgressBar {
 
   /// Call it after each unit of work.
   void show(int64_t done, int64_t total, const std::string& note = {});
-  /// Leaves the time so far out of the speed.
-  void restart_clock() { start_ = Clock::now(); }
+  /// Leaves the time so far out of the speed, unless the work has begun.
+  void restart_clock() {
+    if (counted_ == 0) start_ = Clock::now();
+  }
 
  private:
   using Clock = std::chrono::steady_clock;

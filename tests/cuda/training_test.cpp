@@ -41,31 +41,37 @@ std::string model_of(const std::string& task) {
 
 class Training : public GpuTest {
  protected:
-  /// `kind` is a task, or "dit" for images with that network and Muon.
+  /// `kind` is a task, or for images "dit", with that network and Muon, or "sprites", which are
+  /// folded and have alpha.
   train::TrainOptions options(const std::string& kind, const std::string& run, Device device) {
-    const std::string task = kind == "dit" ? "image" : kind;
+    const std::string task = kind == "dit" || kind == "sprites" ? "image" : kind;
     manual_seed(0);
     for (int i = 0; i < 4; ++i) {
       const std::string stem = text("{}/class{}/{}", task, i % 2, i);
       if (task == "image") {
-        save_image(scratch_ / (stem + ".png"), rand({1, 8, 8}));
+        save_image(scratch_ / (stem + ".png"), rand({kind == "sprites" ? 4 : 1, 8, 8}));
       } else {
         save_audio(scratch_ / (stem + ".wav"), rand({1, 600}) - 0.5, 8000);
       }
     }
-    return {.task = task,
-            .data = scratch_ / task,
-            .out = scratch_ / run,
-            .model = scratch_.write("model.json", model_of(kind)),
-            .resume = true,
-            .steps = steps,
-            .batch_size = 3,
-            .optimizer = kind == "dit" ? "muon" : "adamw",
-            .accumulate = 2,
-            .conditional = task == "image",
-            .device = device,
-            .log_every = 1,
-            .sample_every = 0};
+    train::TrainOptions result = {.task = task,
+                                  .data = scratch_ / task,
+                                  .out = scratch_ / run,
+                                  .model = scratch_.write("model.json", model_of(kind)),
+                                  .resume = true,
+                                  .steps = steps,
+                                  .batch_size = 3,
+                                  .optimizer = kind == "dit" ? "muon" : "adamw",
+                                  .accumulate = 2,
+                                  .conditional = task == "image",
+                                  .device = device,
+                                  .log_every = 1,
+                                  .sample_every = 0};
+    if (kind == "sprites") {
+      result.channels = 4;
+      result.extra["patch"] = 2;
+    }
+    return result;
   }
 
   static void expect_close_losses(const std::string& a, const std::string& b, double tolerance) {
@@ -124,7 +130,8 @@ TEST_P(TaskOnGpu, TrainsInHalfPrecision) {
   EXPECT_GE(logged(half.out, "loss").size(), 5);
 }
 
-INSTANTIATE_TEST_SUITE_P(, TaskOnGpu, testing::Values("image", "audio", "vocoder", "codec", "dit"),
+INSTANTIATE_TEST_SUITE_P(, TaskOnGpu,
+                         testing::Values("image", "audio", "vocoder", "codec", "dit", "sprites"),
                          [](const auto& info) { return info.param; });
 
 /// Two phases with noise of their own, the second of which reads an extra of the batch.

@@ -1,6 +1,7 @@
 #include "support/errors.h"
 #include "support/values.h"
 #include "support/waves.h"
+#include "tapegrad/autograd/ops.h"
 #include "tapegrad/nn/layers.h"
 #include "tapegrad/nn/model.h"
 #include "tapegrad/optim/optimizer.h"
@@ -54,6 +55,22 @@ TEST(Muon, StepsFiltersAsMatricesWithARowForEachOutput) {
     for (const Tensor& filters : by_output) EXPECT_VALUES(filters.flatten(1), expected, 1e-5);
     EXPECT_VALUES(after_three_muon_steps({outputs, 3, 4}, {.lr = 0.1}).flatten(1), expected, 1e-5);
   }
+}
+
+TEST(Muon, OrthogonalisesALongMatrixAsTheRoundsDoOneByOne) {
+  // Its singular values span three orders of magnitude, as a real gradient's do.
+  const Tensor gradient =
+      matmul(randn({32, 32}) * exp(arange(32).to(float32) * -0.22), randn({32, 288}));
+  Tensor x = gradient.to(float64) / norm(gradient.to(float64));
+  for (int round = 0; round < 5; ++round) {
+    const Tensor gram = matmul(x, x.transpose(0, 1));
+    x = (3.4445 * x) + matmul((-4.775 * gram) + (2.0315 * matmul(gram, gram)), x);
+  }
+  const Tensor weight = zeros({32, 288}).requires_grad_();
+  Muon optimizer({weight}, {.lr = 1});
+  weight.set_grad(gradient);
+  optimizer.step();
+  EXPECT_LT((norm(weight.detach().to(float64) + x) / norm(x)).item(), 1e-4);
 }
 
 TEST(Muon, OnlyDecaysWhereTheGradientIsZero) {

@@ -50,6 +50,9 @@ struct Quirks {
   std::set<int64_t> bad_steps = {};
   /// The step whose batch is NaN.
   int64_t bad_batch = -1;
+  bool holds_out = false;
+  /// If set, the held-out loss is lowest after so many steps.
+  std::optional<int64_t> turns_at = {};
 };
 
 class Denoising : public Task {
@@ -60,12 +63,19 @@ class Denoising : public Task {
 
   nn::Module& model() override { return net_; }
   std::shared_ptr<const Dataset> data() const override { return data_; }
+  std::shared_ptr<const Dataset> held_out() const override {
+    return quirks_.holds_out ? data_ : nullptr;
+  }
   ModelSettings settings() const override { return {{"task", "points"}}; }
   Recipe recipe() const override {
     return {.steps = 15, .batch_size = 2, .lr = 0.02, .warmup_steps = 2};
   }
 
   Loss loss(const Batch& batch, Random& random) override {
+    if (net_.training()) steps_ = batch.step + 1;
+    if (!net_.training() && quirks_.turns_at) {
+      return {tensor(1.0 + static_cast<double>(std::abs(steps_ - *quirks_.turns_at)))};
+    }
     Tensor y = net_.linear(dropout(batch.images + randn_like(batch.images, random) * 0.1, 0.1));
     if (batch.step == quirks_.bad_batch) y = y * NAN;
     if (quirks_.normalises) y = net_.norm(y);
@@ -76,6 +86,7 @@ class Denoising : public Task {
 
  private:
   Quirks quirks_;
+  int64_t steps_ = 0;
   Net net_;
   std::shared_ptr<Points> data_ = std::make_shared<Points>();
 };
@@ -105,6 +116,70 @@ class Fit : public testing::Test {
   Quirks quirks;
   TaskFactory factory = [this](const TaskSetup&) { return std::make_unique<Denoising>(quirks); };
 };
+
+TEST_F(Fit, ABudgetBecomesStepsThatAreStoredAndResumedExactly) {
+  options.minutes = 0.004;
+  options.save_every = options.log_every = 0;
+  std::string said;
+  bool is_timed = false;
+  const Status stopped = train("budget", {.on_message =
+                                              [&](const std::string& line) {
+                                                said += line + "\n";
+                                                is_timed |= line.starts_with("timed");
+                                              },
+                                          .on_step = [&](const Status&) { return !is_timed; }});
+  EXPECT_NE(said.find("training: 0.24 seconds"), std::string::npos) << said;
+  EXPECT_NE(said.find("timed: " + std::to_string(stopped.steps) + " steps"), std::string::npos);
+  EXPECT_EQ(saved("budget").plan.steps, stopped.steps);
+  EXPECT_EQ(train("budget").step, stopped.steps);
+
+  options.minutes = std::nullopt;
+  options.steps = stopped.steps;
+  train("steps");
+  EXPECT_TRUE(test::same_run(scratch / "budget", scratch / "steps"));
+}
+
+TEST_F(Fit, AnotherBudgetExtendsARunAtItsOwnPace) {
+  train("run");
+  Checkpoint checkpoint = saved("run");
+  checkpoint.position.seconds = 30;
+  checkpoint.save(scratch / "run/checkpoint.h5");
+  options.minutes = 1;
+  EXPECT_EQ(train("run").step, 27);
+  EXPECT_EQ(train("run").step, 27);
+}
+
+TEST_F(Fit, RefusesABudgetOfNothingOrBesideSteps) {
+  options.minutes = 0;
+  EXPECT_ERROR(train("run"), "`minutes`", "above 0");
+  options.minutes = 1;
+  options.steps = 5;
+  EXPECT_ERROR(train("run"), "`minutes` or `steps`");
+}
+
+TEST_F(Fit, ValidatingOnWhatTheTaskHoldsOutChangesNothing) {
+  train("plain");
+  quirks.holds_out = true;
+  options.validate_every = 3;
+  train("validated");
+  EXPECT_EQ(logged(options.out, "validation_loss").size(), 5);
+  EXPECT_TRUE(test::same_state(saved("validated").model, saved("plain").model));
+  EXPECT_TRUE(test::same_state(saved("validated").ema, saved("plain").ema));
+}
+
+TEST_F(Fit, KeepsTheBestWeightsAndSaysWhenTrainingStopsHelping) {
+  quirks = {.holds_out = true, .turns_at = 6};
+  options.validate_every = 3;
+  train("early", stop_at(6));
+  const test::Warnings warnings;
+  train("run", stop_at(7));
+  std::string last;
+  train("run", {.on_message = [&](const std::string& line) { last = line; }});
+  EXPECT_EQ(warnings.count("no longer helps"), 1);
+  EXPECT_NE(last.find("since step 6"), std::string::npos) << last;
+  EXPECT_TRUE(test::same_state(SavedModel::load(scratch / "run/best.safetensors").weights,
+                               saved("early").ema));
+}
 
 TEST_F(Fit, LowersTheLossAndLogsAtEachInterval) {
   options.steps = 100;

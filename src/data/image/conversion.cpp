@@ -82,9 +82,10 @@ ImageConversion fit_pictures(const Sizes& sizes, int64_t count, const std::optio
 
 ImageConversion fit_pixel_art(const ImageSource& source, const Sizes& stored,
                               const std::optional<Size>& wanted) {
-  ImageConversion result = {.pixel_art = true,
-                            .enlargements = find_enlargements(source),
-                            .description = {"pixel art, which is never smoothed (`pixel_art`)"}};
+  ImageConversion result = {
+      .pixel_art = true,
+      .enlargements = find_enlargements(source),
+      .description = {text("pixel art, which is never smoothed (`pixel_art`)")}};
   const auto reduced = [&] {
     Sizes sizes;
     for (const auto& [size, times] : stored) {

@@ -232,7 +232,9 @@ class Run {
       if (position_.step >= 3 && left <= 0) plan_.steps = position_.step;
       if (processes_.is_first()) folder_.set_steps(plan_.steps);
     }
-    if (!pace_->is_settled() && !(is_budgeting() && status().finished())) return;
+    if (!pace_->is_settled() && 2 * pace_->steps() < plan_.steps) return;
+    // The first step alone may be too slow to go by.
+    if (is_budgeting() && position_.step < 3 && !status().finished()) return;
     const auto to_come = static_cast<double>(plan_.steps - position_.step);
     say(text("timed: {} steps of {:.3g} s, so about {} to go", plan_.steps, pace_->seconds(),
              duration_text(to_come * pace_->seconds())));

@@ -8,7 +8,7 @@
 namespace tapegrad::train {
 
 int64_t steps_within(double seconds, double each) {
-  return static_cast<int64_t>(std::clamp(0.96 * seconds / std::max(each, 1e-6), 1.0, 1e15));
+  return static_cast<int64_t>(std::clamp(0.93 * seconds / std::max(each, 1e-6), 1.0, 1e15));
 }
 
 Pace::Pace(std::optional<double> budget_seconds)

@@ -18,6 +18,7 @@ class Pace {
   explicit Pace(std::optional<double> budget_seconds);
 
   void add(double seconds);
+  int64_t steps() const { return std::ssize(laps_); }
   bool is_settled() const;
   /// Of a typical step.
   double seconds() const;

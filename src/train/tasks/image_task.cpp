@@ -145,7 +145,7 @@ class ImageTask : public DiffusionTask {
  private:
   void save_preview(const std::string& path, const Tensor& samples, int64_t columns) const {
     const int64_t side = std::max(samples.size(2), samples.size(3));
-    const int64_t zoom = images_->is_pixel_art() ? std::max<int64_t>(160 / side, 1) : 1;
+    const int64_t zoom = images_->is_pixel_art() ? std::clamp<int64_t>(160 / side, 1, 32) : 1;
     save_image(path, samples, {.columns = columns, .low = -1, .zoom = zoom});
   }
 

@@ -1,0 +1,74 @@
+#!/usr/bin/env python3
+"""Make a real data set from Debian's packages, split into FOLDER/train and FOLDER/test.
+
+  emoji   1,794 RGBA pictures at 32x32, each with a caption in a .txt file (ruby-tanuki-emoji)
+  units   72x72 game sprites, a sub-folder for each faction (wesnoth-1.16-data)
+
+Near-duplicates, such as skin tones and the frames of an animation, stay on one side of the split.
+The files belong to their packages' authors: never commit them.
+"""
+
+import argparse
+import json
+import re
+import shutil
+import subprocess
+import tempfile
+import zlib
+from pathlib import Path
+
+from PIL import Image
+
+
+def unpacked(package: str) -> Path:
+    folder = Path(tempfile.gettempdir()) / "tapegrad-packages" / package
+    if not folder.exists():
+        with tempfile.TemporaryDirectory() as scratch:
+            subprocess.run(["apt-get", "download", "-qq", package], cwd=scratch, check=True)
+            subprocess.run(["dpkg-deb", "-x", next(Path(scratch).glob("*.deb")), f"{scratch}/x"], check=True)
+            folder.parent.mkdir(exist_ok=True)
+            shutil.move(f"{scratch}/x", folder)
+    return folder
+
+
+def side(out: Path, family: str, salt: str) -> Path:
+    return out / ("test" if zlib.crc32((salt + family).encode()) % 6 == 0 else "train")
+
+
+def emoji(out: Path, salt: str) -> None:
+    root = unpacked("ruby-tanuki-emoji")
+    index = json.loads(next(root.rglob("index-3.3.0.json")).read_text())
+    about = {entry["unicode"].lower(): entry for entry in index.values()}
+    for file in sorted(next(root.rglob("images/tanuki_emoji")).glob("*.png")):
+        code = file.stem.removeprefix("emoji_u").replace("_", "-").lower()
+        folder = side(out, re.sub(r"-1f3f[b-f]", "", code), salt)
+        Image.open(file).convert("RGBA").resize((32, 32), Image.Resampling.LANCZOS).save(folder / f"{code}.png")
+        if entry := about.get(code):
+            words = [entry["name"].lower(), entry["category"], *entry["keywords"]]
+            (folder / f"{code}.txt").write_text(", ".join(dict.fromkeys(words)) + "\n")
+
+
+def units(out: Path, salt: str) -> None:
+    root = next(unpacked("wesnoth-1.16-data").rglob("data/core/images/units"))
+    for file in sorted(root.glob("*/**/*.png")):
+        if Image.open(file).size == (72, 72):
+            faction, *rest = file.relative_to(root).parts
+            folder = side(out, faction + re.split(r"[-+.]", file.name)[0], salt) / faction
+            folder.mkdir(exist_ok=True)
+            shutil.copy(file, folder / "-".join(rest))
+
+
+def main() -> None:
+    makers = {maker.__name__: maker for maker in (emoji, units)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("name", choices=makers)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--salt", default="", help="gives another split")
+    args = parser.parse_args()
+    for split in ("train", "test"):
+        (args.folder / split).mkdir(parents=True)
+    makers[args.name](args.folder, args.salt)
+
+
+if __name__ == "__main__":
+    main()
