@@ -21,7 +21,7 @@ nn::Model components_of(const SavedModel& saved) {
           saved.task());
   SavedModel whole = saved;
   if (without_guide(saved).weights.size() < saved.weights.size()) {
-    whole.settings.emplace("guide", saved.setting("model"));
+    whole.settings.emplace("autoguide", saved.setting("model"));
   }
   return nn::Model(whole);
 }
@@ -51,7 +51,7 @@ DiffusionModel::DiffusionModel(nn::Model components, const PipelineConfig& confi
     // The loss would be least with a space that maps everything to nothing.
     space->freeze();
   }
-  guide_ = dynamic_cast<const nn::DenoisingNetwork*>(this->components()["guide"]);
+  guide_ = dynamic_cast<const nn::DenoisingNetwork*>(this->components()["autoguide"]);
   if (config_.classes.empty()) return;
   classes_ =
       class_conditioner(config_.classes, sizes.num_class_embeds > std::ssize(config_.classes));

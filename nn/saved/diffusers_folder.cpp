@@ -123,7 +123,7 @@ void warn_of_differences(const DiffusionModel& model, const std::string& pipelin
     } else if (const auto* pixels = dynamic_cast<const nn::Pixels*>(component)) {
       warn(text("{} gives pictures as the sampler leaves them: not cleaned{}", pipeline,
                 pixels->has_alpha() ? ", and with their colours multiplied by alpha" : ""));
-    } else if (name == "guide") {
+    } else if (name == "autoguide") {
       warn(text("{} samples without this model's guide, as `guidance` 1 does", pipeline));
     } else if (name != "model") {
       warn(text("{} leaves out this model's \"{}\"", pipeline, io::escaped(name)));

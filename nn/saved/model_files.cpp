@@ -86,8 +86,9 @@ SavedModel read_weights(const std::string& path) {
 }
 
 SavedModel without_guide(SavedModel model) {
-  if (model.settings.contains("guide")) return model;
-  std::erase_if(model.weights, [](const auto& entry) { return entry.first.starts_with("guide/"); });
+  if (model.settings.contains("autoguide")) return model;
+  std::erase_if(model.weights,
+                [](const auto& entry) { return entry.first.starts_with("autoguide/"); });
   return model;
 }
 

@@ -143,7 +143,7 @@ void inspect_model(const InspectRequest& request) {
   int64_t numbers = 0;
   int64_t tensors = 0;
   for (const auto& [name, weight] : model.weights) {
-    if (name.starts_with("guide/")) continue;
+    if (name.starts_with("autoguide/")) continue;
     numbers += weight.numel();
     ++tensors;
   }

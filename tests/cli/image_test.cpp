@@ -82,7 +82,7 @@ TEST_F(Images, EveryKindOfModelGivesTheSameSamples) {
         run({"export", scratch / "run", "--format", format, "--out", scratch / format}).is(0));
   }
   const Tensor expected =
-      Pipeline::load(scratch / "run").sample({.count = 3, .steps = 2, .seed = 5});
+      Pipeline::load(scratch / "run").sample({.count = 3, .steps = 2, .seed = 5, .raw = true});
   for (const char* model : {"run", "run/checkpoint.h5", "diffusers", "safetensors"}) {
     ASSERT_TRUE(run(sample(model, "x.npy") + Arguments{"--seed", "5", "--overwrite"}).is(0));
     EXPECT_TRUE(allclose(load_tensor(scratch / "x.npy"), expected, {.atol = 1e-4})) << model;
@@ -312,7 +312,7 @@ TEST_F(Images, AWrongCommandLineHasStatus2AndAFailure1) {
 TEST(Help, GivesDefaultsAndAnExample) {
   const Outcome help = run({"train", "--help"});
   EXPECT_TRUE(help.is(0));
-  EXPECT_NE(help.out.find("(default: velocity)"), std::string::npos);
+  EXPECT_NE(help.out.find("(default: velocity, or sample for small drawn art)"), std::string::npos);
   EXPECT_NE(help.out.find("tapegrad train image --data"), std::string::npos);
   EXPECT_TRUE(run({"--version"}).out.starts_with("tapegrad "));
 }

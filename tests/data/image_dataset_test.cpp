@@ -142,9 +142,9 @@ TEST_F(ImageData, MixedImagesGetOneShapeWhetherKeptOrStreamed) {
   const ImageDataset streamed(data, {.cache_bytes = 0});
   EXPECT_VALUES(everything(kept).images, everything(streamed).images);
   EXPECT_VALUES(everything(kept).images, everything(streamed).images);
-  EXPECT_EQ(
-      kept.describe()[1],
-      "resizing 2 sizes (160x90 ... 90x160) to 64x64, cropped to the centre (`width and height`)");
+  EXPECT_EQ(kept.describe()[1],
+            "resizing 2 sizes (160x90 ... 90x160) to 64x64, cropped to the centre: 2 resized, 2 "
+            "cropped (`width and height`)");
   EXPECT_ERROR(ImageDataset(data, {.height = 8}), "0x8");
 }
 

@@ -66,8 +66,8 @@ TEST_F(Sprites, ARunKeepsAGuideAndItsBestWeightsAndResumesExactly) {
 
   const SavedModel saved = SavedModel::load(options.out);
   const std::string name = "unet.conv_out.weight";
-  EXPECT_TRUE(equal(saved.weights.at("guide/" + name), before.weights.at("guide/" + name)));
-  EXPECT_FALSE(equal(saved.weights.at("guide/" + name), saved.weights.at(name)));
+  EXPECT_TRUE(equal(saved.weights.at("autoguide/" + name), before.weights.at("autoguide/" + name)));
+  EXPECT_FALSE(equal(saved.weights.at("autoguide/" + name), saved.weights.at(name)));
   saved.save_safetensors(scratch / "export.safetensors");
   const SampleOptions raw = {.steps = 2, .raw = true};
   EXPECT_TRUE(equal(Pipeline::load(scratch / "export.safetensors").sample(raw),
@@ -82,7 +82,7 @@ TEST_F(Sprites, ARunKeepsAGuideAndItsBestWeightsAndResumesExactly) {
   options.steps = 1;
   train("tuned");
   EXPECT_EQ(warnings.count(), 0);
-  EXPECT_FALSE(SavedModel::load(options.out).weights.contains("guide/" + name));
+  EXPECT_FALSE(SavedModel::load(options.out).weights.contains("autoguide/" + name));
 }
 
 TEST_F(Sprites, SamplesKeepToThePaletteAndTheReportShowsThemEnlarged) {

@@ -36,8 +36,9 @@ struct Recipe {
   OptimizerFactory optimizer = {};
   /// Whether that option is "muon" by default.
   bool prefers_muon = false;
-  /// After this share of the run, the main component's averaged weights are kept as "guide/...".
-  /// 0 keeps none, and neither does a run too short to have learnt anything by then.
+  /// After this share of the run, the main component's averaged weights are kept as
+  /// "autoguide/...". 0 keeps none, and neither does a run too short to have learnt anything by
+  /// then.
   double guide_after = 0;
 };
 

@@ -122,7 +122,7 @@ std::vector<int64_t> choose_held_out(const Dataset& pictures, int64_t count) {
   for (const double ratio : {0.5, 0.25, 0.0}) {
     const size_t kinds = ratio > 0 ? all.size() : 1;
     const std::vector<Likeness> used(all.begin(), all.begin() + static_cast<int64_t>(kinds));
-    for (int64_t i = 0; i < std::min(pictures.size(), 4 * count); ++i) {
+    for (int64_t i = 0; i < std::min(pictures.size(), 4 * std::max<int64_t>(count, 16)); ++i) {
       const int64_t room = std::min(count - std::ssize(chosen), std::max<int64_t>(count / 3, 3));
       if (room == 0 || chosen.contains(order[i])) continue;
       std::vector<int64_t> family = family_of(order[i], used, ratio, room);

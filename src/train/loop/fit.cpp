@@ -354,7 +354,7 @@ Status fit(const TrainOptions& options, const Callbacks& callbacks, const TaskFa
   processes.together([&] {
     check_options(run_options, options);
     require(!options.minutes || !options.steps, "train: give `minutes` or `steps`, but not both");
-    require(options.minutes != 0, "train: `minutes` must be above 0");
+    require(options.minutes.value_or(1) > 0, "train: `minutes` must be above 0");
     const BorrowedRandom random;
     const BorrowedThreads threads(options.threads);
     status = Run(options, callbacks, factory, processes).train();

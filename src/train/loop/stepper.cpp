@@ -180,7 +180,7 @@ StateDict Stepper::result() const {
 
 void Stepper::keep_guide() {
   for (const auto& [name, weight] : averaged()) {
-    if (nn::split_name(name).first == "model") guide_["guide/" + name] = weight.to(cpu).clone();
+    if (nn::split_name(name).first == "model") guide_["autoguide/" + name] = weight.to(cpu).clone();
   }
 }
 

@@ -32,7 +32,7 @@ class Stepper {
   StateDict averaged() const;
   /// Takes a copy of the main component's averaged weights.
   void keep_guide();
-  /// The averaged weights, and that copy as "guide/...".
+  /// The averaged weights, and that copy as "autoguide/...".
   StateDict result() const;
 
   /// The model, the average and the optimiser.

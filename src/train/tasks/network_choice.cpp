@@ -46,7 +46,7 @@ Option objective_option(TrainOptions& options) {
   return choice_option(
       "objective", options.objective,
       {{"velocity", velocity}, {"noise", noise}, {"sample", sample}, {"flow", flow}},
-      "What the model predicts (default: velocity, or sample for small flat art)");
+      "What the model predicts (default: velocity, or sample for small drawn art)");
 }
 
 std::vector<Option> diffusion_options(TrainOptions& options) {

@@ -114,7 +114,7 @@ TEST(FoldedUNet, RefusesOtherSizesAndUnknownKeys) {
 TEST(Autoguidance, SteersAwayFromTheGuideAndIsOffAtOne) {
   Model parts;
   const auto& strong = dynamic_cast<DenoisingNetwork&>(parts.add("model", folded_config(3)));
-  const auto& weak = dynamic_cast<DenoisingNetwork&>(parts.add("guide", folded_config(3)));
+  const auto& weak = dynamic_cast<DenoisingNetwork&>(parts.add("autoguide", folded_config(3)));
   const DiffusionModel model(std::move(parts), {.autoguidance = 3});
   const Tensor x = randn({1, 3, 8, 8});
   const Tensor t = full({1}, 400);

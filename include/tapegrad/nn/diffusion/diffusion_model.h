@@ -65,7 +65,7 @@ struct PipelineConfig {
 
 /// The parts of a diffusion model, as training and sampling share them. The component "model" is
 /// its network, and any others may be conditioners and a space. Its classes are a conditioner too.
-/// A second network "guide" is a weaker version of the first, which guidance steers away from.
+/// A second network "autoguide" is a weaker version of the first, which guidance steers away from.
 class DiffusionModel : public nn::Model {
  public:
   explicit DiffusionModel(nn::Model components, const PipelineConfig& config = {});
