@@ -87,7 +87,7 @@ void run_rule(const OptimizerState& state, const Entry& entry, const Array& grad
 /// Muon's products are too small to share, so on a CPU each thread takes whole parameters. Another
 /// rule might draw random numbers, and stays on this thread.
 void run_rules(const OptimizerState& state, std::vector<std::pair<const Entry*, Array>> all) {
-  const auto shared = std::ranges::stable_partition(all, [&](const auto& job) {
+  const auto shared = std::ranges::partition(all, [&](const auto& job) {
     const Rule& rule = *state.groups[job.first->group].rule;
     return job.second.device() != cpu || typeid(rule) != typeid(MuonRule);
   });

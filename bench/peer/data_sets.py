@@ -25,7 +25,9 @@ def unpacked(package: str) -> Path:
     if not folder.exists():
         with tempfile.TemporaryDirectory() as scratch:
             subprocess.run(["apt-get", "download", "-qq", package], cwd=scratch, check=True)
-            subprocess.run(["dpkg-deb", "-x", next(Path(scratch).glob("*.deb")), f"{scratch}/x"], check=True)
+            subprocess.run(
+                ["dpkg-deb", "-x", next(Path(scratch).glob("*.deb")), f"{scratch}/x"], check=True
+            )
             folder.parent.mkdir(exist_ok=True)
             shutil.move(f"{scratch}/x", folder)
     return folder
@@ -42,7 +44,9 @@ def emoji(out: Path, salt: str) -> None:
     for file in sorted(next(root.rglob("images/tanuki_emoji")).glob("*.png")):
         code = file.stem.removeprefix("emoji_u").replace("_", "-").lower()
         folder = side(out, re.sub(r"-1f3f[b-f]", "", code), salt)
-        Image.open(file).convert("RGBA").resize((32, 32), Image.Resampling.LANCZOS).save(folder / f"{code}.png")
+        Image.open(file).convert("RGBA").resize((32, 32), Image.Resampling.LANCZOS).save(
+            folder / f"{code}.png"
+        )
         if entry := about.get(code):
             words = [entry["name"].lower(), entry["category"], *entry["keywords"]]
             (folder / f"{code}.txt").write_text(", ".join(dict.fromkeys(words)) + "\n")
@@ -60,7 +64,9 @@ def units(out: Path, salt: str) -> None:
 
 def main() -> None:
     makers = {maker.__name__: maker for maker in (emoji, units)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("name", choices=makers)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--salt", default="", help="gives another split")

@@ -43,6 +43,14 @@ size_t nearest_ink(const std::vector<Ink>& inks, const Colour& colour,
   return best;
 }
 
+std::vector<Ink> used_inks(const std::vector<Colour>& colours, const Picture& picture) {
+  std::vector<Ink> inks(colours.size());
+  for (size_t i = 0; i < inks.size(); ++i) inks[i] = {colours[i], premultiplied(colours[i])};
+  for (const Colour& pixel : picture.pixels) ++inks[nearest_ink(inks, pixel)].pixels;
+  std::erase_if(inks, [](const Ink& ink) { return ink.pixels == 0; });
+  return inks;
+}
+
 /// Gives up the inks that would be missed least, so that an eye's few bright pixels stay.
 void thin_out(std::vector<Ink>& inks, size_t most) {
   while (inks.size() > most) {
@@ -104,10 +112,13 @@ std::string Palette::digits() const {
 }
 
 void Palette::redraw(Picture& picture, int64_t most) const {
-  std::vector<Ink> inks;
-  for (const Colour& colour : colours_) inks.push_back({colour, premultiplied(colour)});
-  for (const Colour& pixel : picture.pixels) ++inks[nearest_ink(inks, pixel)].pixels;
-  std::erase_if(inks, [](const Ink& ink) { return ink.pixels == 0; });
+  std::vector<Ink> inks = used_inks(colours_, picture);
+  if (most > 0 && std::ssize(inks) > most) {
+    // So many colours are speckle, and like neighbours are drawn together first.
+    const double surplus = 1 - (static_cast<double>(most) / static_cast<double>(inks.size()));
+    calm(picture, 0.4 * surplus, 1);
+    inks = used_inks(colours_, picture);
+  }
   if (most > 0) thin_out(inks, most);
   for (Colour& pixel : picture.pixels) pixel = inks[nearest_ink(inks, pixel)].own;
 }

@@ -44,6 +44,10 @@ class Palette {
   std::vector<Colour> colours_;
 };
 
+/// A bilateral filter (Tomasi and Manduchi 1998): averages each pixel with those within `reach`
+/// whose colour is within about `range` of its own.
+void calm(Picture& picture, double range, int64_t reach);
+
 /// How many colours a picture has at 8 bits.
 int64_t count_colours(const Picture& picture);
 

@@ -75,28 +75,6 @@ double grain_of(const Picture& picture) {
   return quantile(roughness, 0.1);
 }
 
-/// A bilateral filter (Tomasi and Manduchi 1998), as strong as the grain that is too much.
-void calm(Picture& picture, double wanted_grain) {
-  const double range = std::min(24 * (grain_of(picture) - wanted_grain), 0.1);
-  if (range <= 0) return;
-  const auto falloff = static_cast<float>(-0.5 / (range * range));
-  const auto [width, before] = picture;
-  const int64_t height = std::ssize(before) / width;
-  for (int64_t i = 0; i < std::ssize(before); ++i) {
-    Colour sum{};
-    float weights = 0;
-    for (int64_t near = 0; near < 25; ++near) {
-      const int64_t y = std::clamp<int64_t>((i / width) + (near / 5) - 2, 0, height - 1);
-      const int64_t x = std::clamp<int64_t>((i % width) + (near % 5) - 2, 0, width - 1);
-      const Colour& other = before[(y * width) + x];
-      const float weight = std::exp(falloff * squared_distance(other, before[i]));
-      for (size_t c = 0; c < sum.size(); ++c) sum[c] += weight * other[c];
-      weights += weight;
-    }
-    for (size_t c = 0; c < sum.size(); ++c) picture.pixels[i][c] = sum[c] / weights;
-  }
-}
-
 float faintness(const Colour& pixel) { return std::min(pixel[3], 1 - pixel[3]); }
 
 /// Divides by alpha, and rounds the alphas that are nearest to clear or solid until only the share
@@ -116,6 +94,27 @@ void unmix(Picture& picture, double haze) {
 const bool has_pixels = register_component<Pixels, PixelsConfig>("Pixels");
 
 }  // namespace
+
+void calm(Picture& picture, double range, int64_t reach) {
+  if (range <= 0) return;
+  const auto falloff = static_cast<float>(-0.5 / (range * range));
+  const auto [width, before] = picture;
+  const int64_t side = (2 * reach) + 1;
+  const int64_t height = std::ssize(before) / width;
+  for (int64_t i = 0; i < std::ssize(before); ++i) {
+    Colour sum{};
+    float weights = 0;
+    for (int64_t near = 0; near < side * side; ++near) {
+      const int64_t y = std::clamp<int64_t>((i / width) + (near / side) - reach, 0, height - 1);
+      const int64_t x = std::clamp<int64_t>((i % width) + (near % side) - reach, 0, width - 1);
+      const Colour& other = before[(y * width) + x];
+      const float weight = std::exp(falloff * squared_distance(other, before[i]));
+      for (size_t c = 0; c < sum.size(); ++c) sum[c] += weight * other[c];
+      weights += weight;
+    }
+    for (size_t c = 0; c < sum.size(); ++c) picture.pixels[i][c] = sum[c] / weights;
+  }
+}
 
 PixelsConfig PixelsConfig::measure(const Tensor& pictures, bool pixel_art) {
   require(pictures.dim() == 4 && pictures.numel() > 0 && pictures.size(1) <= 4,
@@ -184,7 +183,8 @@ Tensor Pixels::decode(const Tensor& samples) const {
   parallel_for(samples.size(0), 100 * samples.numel(), [&](int64_t begin, int64_t end) {
     for (int64_t n = begin; n < end; ++n) {
       if (config_.palette.empty()) {
-        if (config_.grain) calm(pictures[n], *config_.grain);
+        const double surplus = config_.grain ? grain_of(pictures[n]) - *config_.grain : 0;
+        calm(pictures[n], std::min(50 * surplus, 0.12), 2);
         unmix(pictures[n], config_.haze);
       } else {
         palette.redraw(pictures[n], config_.colours);

@@ -53,7 +53,7 @@ class Sprites : public testing::Test {
 };
 
 TEST_F(Sprites, ARunKeepsAGuideAndItsBestWeightsAndResumesExactly) {
-  options.steps = 335;
+  options.steps = 400;
   options.conditional = true;
   options.extra["patch"] = 2;
   train("whole");

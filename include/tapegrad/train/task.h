@@ -36,10 +36,10 @@ struct Recipe {
   OptimizerFactory optimizer = {};
   /// Whether that option is "muon" by default.
   bool prefers_muon = false;
-  /// After this share of the run, the main component's averaged weights are kept as
-  /// "autoguide/...". 0 keeps none, and neither does a run too short to have learnt anything by
-  /// then.
-  double guide_after = 0;
+  /// At this step, moved into the span from an eleventh to a quarter of the run, the main
+  /// component's averaged weights are kept as "autoguide/...". 0 keeps none, and neither does a run
+  /// of under 400 steps.
+  int64_t guide_step = 0;
 };
 
 /// Means over a batch, each with one element.

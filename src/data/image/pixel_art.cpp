@@ -152,8 +152,9 @@ std::map<ImageSize, int64_t> find_enlargements(const ImageSource& source) {
 std::vector<std::string> describe_sheets(const ImageSource& source) {
   std::vector<int64_t> largest(source.files ? source.count : 0);
   std::iota(largest.begin(), largest.end(), 0);
-  std::ranges::stable_sort(
-      largest, {}, [&](int64_t i) { return -source.headers[i].height * source.headers[i].width; });
+  std::ranges::sort(largest, {}, [&](int64_t i) {
+    return std::pair(-source.headers[i].height * source.headers[i].width, i);
+  });
   largest.resize(std::min<size_t>(largest.size(), 5));
   std::vector<std::string> lines;
   for (const int64_t index : largest) {

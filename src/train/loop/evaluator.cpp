@@ -1,6 +1,7 @@
 #include "train/loop/evaluator.h"
 
 #include <cmath>
+#include <deque>
 #include <unordered_map>
 
 #include "core/check.h"
@@ -107,14 +108,14 @@ Figures measure_held_out(Task& task, const StateDict& weights, Device device) {
   nn::Module& model = task.model();
   StateDict own = model.state_dict();
   for (auto& [name, tensor] : own) tensor = tensor.detach().clone();
-  std::vector<std::pair<nn::Module*, bool>> modes;
-  model.apply([&](nn::Module& module) { modes.emplace_back(&module, module.training()); });
+  std::deque<std::pair<nn::Module*, bool>> modes;
+  model.apply([&](nn::Module& module) { modes.emplace_front(&module, module.training()); });
   model.load_state_dict(weights);
   model.eval();
   Figures figures = mean_figures(task, task.held_out(), device);
   model.load_state_dict(own);
   // Parents first, as each passes its mode down.
-  for (auto mode = modes.rbegin(); mode != modes.rend(); ++mode) mode->first->train(mode->second);
+  for (const auto& [module, was_training] : modes) module->train(was_training);
   return figures;
 }
 

@@ -109,8 +109,8 @@ class Run {
       if (figures) divergence_.note(batch, figures->at("loss"));
       time_step();
       tally(figures);
-      if (position_.step >= earliest_guide &&
-          position_.step == std::llround(recipe.guide_after * static_cast<double>(plan_.steps))) {
+      if (recipe.guide_step > 0 && position_.step >= earliest_guide &&
+          position_.step == std::clamp(recipe.guide_step, plan_.steps / 11, plan_.steps / 4)) {
         stepper_->keep_guide();
       }
       if (is_due(options_.log_every) || validates()) log(plan_.lr * share);

@@ -47,7 +47,7 @@ Tensor beside_nearest(const Tensor& samples, const std::vector<Nearest>& nearest
                       const Dataset& pictures) {
   std::vector<int64_t> order(nearest.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](int64_t i) { return nearest[i].ratio; });
+  std::ranges::sort(order, {}, [&](int64_t i) { return std::pair(nearest[i].ratio, i); });
   std::vector<Tensor> pairs;
   for (const int64_t i : order) {
     const Tensor picture = unpadded_items(pictures, nearest[i].index, 1, samples)[0];

@@ -29,7 +29,7 @@ Recipe DiffusionTask::recipe() const {
   // Adam moves each weight by about the rate, so a wider layer's output moves further.
   recipe.lr *= std::min(1.0, 32 / static_cast<double>(model_.network().width()));
   if (!options_.init.empty()) recipe.lr /= 4;
-  if (model_.config().autoguidance != 1) recipe.guide_after = 0.3;
+  if (model_.config().autoguidance != 1) recipe.guide_step = 500;
   return recipe;
 }
 

@@ -153,6 +153,7 @@ DiffusionModel NetworkChoice::model(nn::Model parts, const Shape& shape,
   Json config = network(defaults.unet.value_or(default_unet(shape[1] * shape[2])));
   const std::optional<Objective>& objective = setup_.options.objective;
   PipelineConfig pipeline = new_pipeline(objective.value_or(defaults.objective));
+  if (pipeline.schedule.objective != Objective::noise) pipeline.sampler.sampler = defaults.sampler;
   pipeline.noise_shift = defaults.noise_shift;
   pipeline.weighs_levels = pipeline.schedule.objective == Objective::sample;
   if (base_pipeline_ && (!objective || *objective == base_pipeline_->schedule.objective)) {

@@ -25,6 +25,7 @@ struct ModelDefaults {
   /// Above 1, the UNet is folded.
   int64_t patch = 1;
   Objective objective = Objective::velocity;
+  Sampler sampler = Sampler::dpmpp_2m;
   double noise_shift = 1;
   double autoguidance = 1;
 };

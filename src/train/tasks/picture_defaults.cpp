@@ -72,8 +72,10 @@ ModelDefaults picture_defaults(const TaskSetup& setup, const ImageDataset& image
   const auto suitable = static_cast<int64_t>(std::clamp(std::ceil(std::sqrt(area) / 40), 2.0, 4.0));
   ModelDefaults defaults = {.guidance = 1.5,
                             .patch = options.extra_or<int64_t>("patch", folds ? suitable : 1),
+                            .sampler = pixels ? Sampler::euler : Sampler::dpmpp_2m,
                             .noise_shift = pixels || folds ? 1.7 : 1,
-                            .autoguidance = pixels ? 3.0 : 2.0};
+                            .autoguidance = 2};
+  if (pixels) defaults.autoguidance = defaults.patch > 1 ? 4 : 2.6;
   if (!images.classes().empty()) defaults.autoguidance = pixels ? 2 : 1.5;
   if (!is_free) return defaults;
 
