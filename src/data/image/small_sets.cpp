@@ -133,7 +133,7 @@ std::vector<int64_t> choose_held_out(const Dataset& pictures, int64_t count) {
       thirds_left = left;
       chosen.insert(family.begin(), family.end());
     }
-    if (2 * std::ssize(chosen) >= count) break;
+    if (3 * std::ssize(chosen) >= 2 * count) break;
   }
   return {chosen.begin(), chosen.end()};
 }
