@@ -40,17 +40,18 @@ Size suitable_size(const Sizes& sizes, int64_t count) {
 
 /// The size of most images, or else one that holds nine in ten.
 Size suitable_canvas(const Sizes& sizes, int64_t count) {
-  constexpr int64_t largest = 256;
   std::vector<int64_t> heights;
   std::vector<int64_t> widths;
   for (const auto& [size, times] : sizes) {
-    if (2 * times > count) return {std::min(size.first, largest), std::min(size.second, largest)};
+    if (2 * times > count)
+      return {std::min(size.first, largest_sprite), std::min(size.second, largest_sprite)};
     heights.insert(heights.end(), times, size.first);
     widths.insert(widths.end(), times, size.second);
   }
   std::ranges::sort(heights);
   std::ranges::sort(widths);
-  return {std::min(heights[count * 9 / 10], largest), std::min(widths[count * 9 / 10], largest)};
+  return {std::min(heights[count * 9 / 10], largest_sprite),
+          std::min(widths[count * 9 / 10], largest_sprite)};
 }
 
 template <class Predicate>

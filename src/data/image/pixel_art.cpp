@@ -12,7 +12,7 @@ namespace tapegrad::train {
 namespace {
 
 constexpr int64_t smallest_sprite = 8;
-constexpr int64_t largest_sprite = 256;
+constexpr int64_t most_examined_pixels = int64_t{1} << 24;
 
 const io::ImageHeader& header_of(const ImageSource& source, int64_t index) {
   return source.headers[source.headers.size() == 1 ? 0 : index];
@@ -23,9 +23,8 @@ struct Mosaic {
   /// It is empty for a photograph's format or size, and for a damaged file.
   Mosaic(const ImageSource& source, int64_t index) {
     const io::ImageHeader& header = header_of(source, index);
-    if (std::string_view(header.format) == "JPEG" || header.height * header.width > int64_t{1}
-                                                                                        << 24)
-      return;
+    if (std::string_view(header.format) == "JPEG") return;
+    if (header.height * header.width > most_examined_pixels) return;
     try {
       const Array pixels = io::with_channels(io::to_byte_pixels(source.read(index, 0)), 4);
       height = pixels.size(0);

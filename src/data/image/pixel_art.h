@@ -5,6 +5,9 @@
 // What shows in the pixels of a source, judged by a few of its images.
 namespace tapegrad::train {
 
+/// The longest side of pixel art.
+inline constexpr int64_t largest_sprite = 256;
+
 /// Whether most images are small, with few colours and hard steps between them.
 bool looks_like_pixel_art(const ImageSource& source);
 

@@ -64,6 +64,8 @@ Stepper::Stepper(Task& task, const Plan& plan, Dtype precision, const Processes&
       plan_(plan),
       processes_(processes),
       samples_(*processes.part(plan.batch_size).count),
+      // Exchanges between processes need the host, so a graph cannot hold them.
+      is_graph_(task.recipe().graph && processes.size() == 1),
       graph_(std::bind_front(&Stepper::update, this)) {
   for (const Phase& phase : phases_of(task)) {
     Learner learner = {phase, make_optimizer(phase, task.recipe(), plan, precision)};
@@ -146,9 +148,7 @@ std::optional<Figures> Stepper::step(const Batch& batch, double rate_share) {
   for (auto& [name, buffer] : before) buffer = buffer.clone();
   std::vector<Tensor> inputs;
   for (const auto& [name, tensor] : batch) inputs.push_back(tensor);
-  // Exchanges between processes need the host, so a graph cannot hold them.
-  const bool is_graph = task_.recipe().graph && processes_.size() == 1;
-  const Tensor on_device = (is_graph ? graph_(inputs) : update(inputs)).front();
+  const Tensor on_device = (is_graph_ ? graph_(inputs) : update(inputs)).front();
 
   const std::vector<double> values = processes_.mean(on_device, samples_).to_vector<double>();
   Figures figures;

@@ -61,6 +61,7 @@ class Stepper {
   StateDict guide_;
   Batch batch_;
   std::vector<std::string> figure_names_;
+  bool is_graph_;
   Graph graph_;
 };
 

@@ -65,6 +65,15 @@ std::shared_ptr<const Selection> all_but(const std::vector<int64_t>& held_out,
   return std::make_shared<Selection>(images, kept);
 }
 
+/// Each item gets one noise level, so a few pictures are repeated. Of none, it is null.
+std::shared_ptr<const Dataset> repeated(const std::vector<int64_t>& held_out,
+                                        const std::shared_ptr<const Dataset>& images) {
+  if (held_out.empty()) return nullptr;
+  std::vector<int64_t> indices;
+  while (indices.size() < 128) std::ranges::copy(held_out, std::back_inserter(indices));
+  return std::make_shared<Selection>(images, indices);
+}
+
 class ImageTask : public DiffusionTask {
  public:
   ImageTask(const TaskSetup& setup, DiffusionModel model,
@@ -72,19 +81,14 @@ class ImageTask : public DiffusionTask {
       : DiffusionTask(setup, std::move(model), images),
         images_(images),
         small_(std::move(small)),
-        trained_(all_but(small_.held_out, images)) {}
+        trained_(all_but(small_.held_out, images)),
+        held_out_(repeated(small_.held_out, images)) {}
 
   std::shared_ptr<const Dataset> data() const override {
     return small_.augmented > 0 ? augmented_ : trained_;
   }
 
-  /// Each item gets one noise level, so a few pictures are repeated.
-  std::shared_ptr<const Dataset> held_out() const override {
-    if (small_.held_out.empty()) return nullptr;
-    std::vector<int64_t> repeated;
-    while (repeated.size() < 128) std::ranges::copy(small_.held_out, std::back_inserter(repeated));
-    return std::make_shared<Selection>(images_, repeated);
-  }
+  std::shared_ptr<const Dataset> held_out() const override { return held_out_; }
 
   ModelSettings settings() const override {
     ModelSettings settings = DiffusionTask::settings();
@@ -152,6 +156,7 @@ class ImageTask : public DiffusionTask {
   std::shared_ptr<const ImageDataset> images_;
   SmallSet small_;
   std::shared_ptr<const Selection> trained_;
+  std::shared_ptr<const Dataset> held_out_;
   std::shared_ptr<const Selection> augmented_ =
       std::make_shared<Augmented>(*trained_, small_.augmented, embedding_width(model()));
 };
