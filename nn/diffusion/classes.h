@@ -4,7 +4,8 @@
 
 namespace tapegrad {
 
-/// Tells the network each sample's class as "labels". The label after the last class is "none".
+/// Tells the network each sample's class as "labels". The label after the last class is "none",
+/// which a batch without labels gets.
 std::unique_ptr<nn::Conditioner> class_conditioner(std::vector<std::string> names, bool has_none);
 
 }  // namespace tapegrad

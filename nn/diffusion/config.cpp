@@ -26,6 +26,7 @@ void read_pipeline(const Json& json, PipelineConfig& config) {
   json.read("autoguidance", config.autoguidance);
   json.read("noise_shift", config.noise_shift);
   json.read("weighs_levels", config.weighs_levels);
+  json.read("restores", config.restores);
   json.read("steps", config.sampler.steps);
   json.read("eta", config.sampler.eta);
   if (json.has("sampler")) config.sampler.sampler = read_sampler(json["sampler"]);
@@ -68,7 +69,7 @@ Json size_json(const Shape& size) {
   return std::vector(size.begin(), size.end());
 }
 
-Json fitted_to_data(Json config, const Shape& shape, int64_t classes) {
+Json fitted_to_data(Json config, const Shape& shape, int64_t classes, int64_t input_channels) {
   Shape size = shape.slice(1, 3);
   int64_t outputs = shape[0];
   if (is_dit(config)) {
@@ -77,7 +78,7 @@ Json fitted_to_data(Json config, const Shape& shape, int64_t classes) {
     if (dit.out_channels == 2 * dit.in_channels) outputs *= 2;
     config.set("num_embeds_ada_norm", classes);
   }
-  config.set("in_channels", shape[0]).set("out_channels", outputs);
+  config.set("in_channels", shape[0] + input_channels).set("out_channels", outputs);
   config.set("sample_size", size_json(size));
   if (!is_dit(config)) config.set("num_class_embeds", classes == 0 ? Json() : Json(classes + 1));
   return config;
@@ -136,6 +137,7 @@ ModelSettings pipeline_settings(const PipelineConfig& config) {
   if (config.autoguidance != 1) pipeline.set("autoguidance", config.autoguidance);
   if (config.noise_shift != 1) pipeline.set("noise_shift", config.noise_shift);
   if (config.weighs_levels) pipeline.set("weighs_levels", true);
+  if (config.restores) pipeline.set("restores", true);
   return {{"scheduler", scheduler_json(config)}, {"pipeline", pipeline.dump()}};
 }
 

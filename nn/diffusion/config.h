@@ -12,8 +12,9 @@ ModelSettings pipeline_settings(const PipelineConfig& config);
 /// Fills in the size and the classes, and fails if they do not fit the network.
 PipelineConfig resolved(PipelineConfig config, const nn::NetworkSizes& network);
 
-/// A network's config, changed for samples (channels, height, width) of so many classes.
-Json fitted_to_data(Json config, const Shape& shape, int64_t classes);
+/// A network's config, changed for samples (channels, height, width) of so many classes, beside
+/// which it sees a picture of `input_channels`.
+Json fitted_to_data(Json config, const Shape& shape, int64_t classes, int64_t input_channels);
 
 /// As the key "sample_size" holds it.
 Json size_json(const Shape& size);

@@ -1,8 +1,12 @@
 #include "tapegrad/nn/diffusion/diffusion_model.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "core/arithmetic.h"
 #include "core/check.h"
 #include "io/file.h"
+#include "nn/diffusion/canvas.h"
 #include "nn/diffusion/classes.h"
 #include "nn/diffusion/config.h"
 #include "nn/saved/model_files.h"
@@ -51,6 +55,9 @@ DiffusionModel::DiffusionModel(nn::Model components, const PipelineConfig& confi
     // The loss would be least with a space that maps everything to nothing.
     space->freeze();
   }
+  require(!config_.restores || schedule_.objective() == Objective::sample,
+          "Pipeline: a model that restores must have the objective sample, but has {}",
+          schedule_.objective());
   guide_ = dynamic_cast<const nn::DenoisingNetwork*>(this->components()["autoguide"]);
   if (config_.classes.empty()) return;
   classes_ =
@@ -85,28 +92,15 @@ Shape DiffusionModel::padded_shape() const {
   return shape;
 }
 
-Tensor DiffusionModel::padded(const Tensor& x) const {
-  const Shape own = sample_shape();
-  const Shape full = padded_shape();
-  if (own == full || x.dim() != own.size() + 1 ||
-      x.shape().slice(2, x.dim()) != own.slice(1, own.size())) {
-    return x;
-  }
-  std::vector<int64_t> amounts;
-  for (int dim = x.dim() - 1; dim >= 2; --dim) {
-    amounts.insert(amounts.end(), {0, full[dim - 1] - x.size(dim)});
-  }
-  return pad(x, Shape(amounts), PadMode::replicate);
-}
-
-std::pair<NamedTensors, NamedTensors> DiffusionModel::conditions(const NamedTensors& inputs) const {
+std::pair<NamedTensors, NamedTensors> DiffusionModel::conditions(const NamedTensors& inputs,
+                                                                 const Canvas& canvas) const {
   NamedTensors told;
   NamedTensors blanks;
   for (const nn::Conditioner* conditioner : conditioners_) {
     NamedTensors own = conditioner->encode(inputs);
     for (auto& [name, value] : own) {
       require(!told.contains(name), "Pipeline: two conditioners give \"{}\"", name);
-      value = padded(value);
+      value = canvas.padded(value);
     }
     blanks.merge(conditioner->blank(own));
     told.merge(own);
@@ -114,14 +108,25 @@ std::pair<NamedTensors, NamedTensors> DiffusionModel::conditions(const NamedTens
   return {told, blanks};
 }
 
+Tensor DiffusionModel::predict(const nn::DenoisingNetwork& network, const Tensor& noisy,
+                               const Tensor& timesteps, NamedTensors conditions) const {
+  if (!config_.restores) return network.predict(noisy, timesteps, conditions);
+  const Tensor picture = std::as_const(conditions)["picture"];
+  conditions.erase("picture");
+  const Tensor change =
+      network.predict(picture.to(noisy.dtype()), zeros_like(timesteps), conditions);
+  return picture + change.to(picture.dtype());
+}
+
 Tensor DiffusionModel::loss(const NamedTensors& batch, Random& random, Dtype precision) const {
   const Tensor& items = batch["images"];
   const Tensor clean = space_ != nullptr ? space_->encode(items) : items;
-  const Tensor data = padded(clean);
+  const Canvas canvas(*this, {});
+  const Tensor data = canvas.padded(clean);
   const Tensor levels = draw_levels(data, std::ssize(schedule_.levels()),
                                     training() ? config_.noise_shift : 1, random);
   const auto [noisy, timesteps, target] = schedule_.corrupt(data, randn_like(data, random), levels);
-  auto [told, blanks] = conditions(batch);
+  auto [told, blanks] = conditions(batch, canvas);
   if (training() && !blanks.empty()) {
     const Tensor forgets = rand({items.size(0)}, random, {.device = items.device()}) < blank_share;
     for (const auto& [name, blank] : blanks) {
@@ -134,7 +139,7 @@ Tensor DiffusionModel::loss(const NamedTensors& batch, Random& random, Dtype pre
     Tensor& embedding = told["embedding"];
     embedding = embedding.defined() ? embedding + batch["augmentation"] : batch["augmentation"];
   }
-  const Tensor prediction = network_->predict(noisy.to(precision), timesteps, told);
+  const Tensor prediction = predict(*network_, noisy.to(precision), timesteps, told);
   if (!config_.weighs_levels) return mse_loss(prediction, target);
   const Tensor errors = mean(square(prediction.to(float32) - target).flatten(1), {1});
   return mean(errors / square(schedule_.spreads(levels).to(float32).clamp(least_weighed_spread)));
@@ -145,6 +150,10 @@ Denoiser DiffusionModel::denoiser(const SampleOptions& options, int64_t offset,
   require(classes_ || options.label.empty(),
           "sample: this model has no classes, so it cannot make a \"{}\"",
           io::escaped(options.label));
+  require((options.prompt.empty() && options.negative.empty()) ||
+              std::ranges::any_of(conditioners_, &nn::Conditioner::takes_prompt),
+          "sample: this model knows no tags, so it cannot follow {}; train it with `captions`",
+          spelled(options.prompt.empty() ? "negative" : "prompt"));
   NamedTensors inputs;
   for (const auto& [name, x] : options.inputs) {
     require(!all<nn::Conditioner>().empty() || (classes_ && name == "labels"),
@@ -158,7 +167,8 @@ Denoiser DiffusionModel::denoiser(const SampleOptions& options, int64_t offset,
   }
   for (auto& [name, x] : inputs) x = x.to(device());
 
-  auto [told, blanks] = conditions(inputs);
+  const Canvas canvas(*this, options);
+  auto [told, blanks] = conditions(inputs, canvas);
   const double guidance =
       options.guidance.value_or(guide_ != nullptr ? config_.autoguidance : config_.guidance);
   require(guidance == 1 || !blanks.empty() || guide_ != nullptr,
@@ -168,10 +178,31 @@ Denoiser DiffusionModel::denoiser(const SampleOptions& options, int64_t offset,
   // Below 1 the point is to weaken the conditions, and not the network.
   const bool uses_guide = guide_ != nullptr && (guidance > 1 || blanks.empty());
   blanks.insert(told.begin(), told.end());
-  const auto given = [](const auto* network, const NamedTensors& conditions) -> Denoiser {
-    return [=](const Tensor& x, const Tensor& t) { return network->predict(x, t, conditions); };
+  const auto given = [&](const auto* network, const NamedTensors& conditions) -> Denoiser {
+    return [=, this](const Tensor& x, const Tensor& t) {
+      const auto on_window = [&](const Tensor& part, const NamedTensors& seen) {
+        return predict(*network, part, t, seen);
+      };
+      return canvas.predict(on_window, x, conditions);
+    };
   };
-  return guided(given(network_, told), given(uses_guide ? guide_ : network_, blanks), guidance);
+  const Denoiser wanted = given(network_, told);
+  const Denoiser weak = given(uses_guide ? guide_ : network_, blanks);
+  if (options.negative.empty()) return guided(wanted, weak, guidance);
+
+  require(guidance > 1, "sample: `negative` needs a `guidance` above 1, but that is {}", guidance);
+  SampleOptions opposite = options;
+  opposite.prompt = options.negative;
+  for (const nn::Conditioner* conditioner : conditioners_) {
+    if (!conditioner->takes_prompt()) continue;
+    for (const auto& [name, x] : conditioner->inputs(opposite, options.first + offset, count)) {
+      inputs[name] = x.to(device());
+    }
+  }
+  const Denoiser unwanted = given(network_, conditions(inputs, canvas).first);
+  if (!uses_guide) return guided(wanted, unwanted, guidance);
+  // The guide hardly knows the tags, so the sample is steered as far from each of the two.
+  return guided(wanted, guided(weak, unwanted, 0.5), (2 * guidance) - 1);
 }
 
 ModelSettings DiffusionModel::settings() const {

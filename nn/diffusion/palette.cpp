@@ -111,6 +111,20 @@ std::string Palette::digits() const {
   return all;
 }
 
+Palette Palette::with(const Palette& other) const {
+  Palette both("");
+  std::set<uint32_t> seen;
+  for (size_t i = 0; i < largest_palette; ++i) {
+    for (const auto* colours : {&colours_, &other.colours_}) {
+      if (i < colours->size() && seen.size() < largest_palette &&
+          seen.insert(packed((*colours)[i])).second) {
+        both.colours_.push_back((*colours)[i]);
+      }
+    }
+  }
+  return both;
+}
+
 void Palette::redraw(Picture& picture, int64_t most) const {
   std::vector<Ink> inks = used_inks(colours_, picture);
   if (most > 0 && std::ssize(inks) > most) {

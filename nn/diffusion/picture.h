@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "tapegrad/autograd/tensor.h"
+
 // A picture on the host, and the ways to make it as clean as drawn ones are.
 namespace tapegrad::nn {
 
@@ -21,6 +23,9 @@ inline Colour premultiplied(const Colour& c) {
   return {c[0] * c[3], c[1] * c[3], c[2] * c[3], c[3]};
 }
 
+/// The same for pictures (N, channels, height, width) in [-1, 1], if they have alpha.
+Tensor premultiplied(const Tensor& pictures);
+
 struct Picture {
   int64_t width = 0;
   /// Row by row.
@@ -36,6 +41,8 @@ class Palette {
   explicit Palette(const std::string& digits);
 
   std::string digits() const;
+  /// The commonest colours of both.
+  Palette with(const Palette& other) const;
 
   /// Redraws a premultiplied picture in at most `most` of the colours, or any number if that is 0.
   void redraw(Picture& picture, int64_t most) const;

@@ -95,6 +95,12 @@ const bool has_pixels = register_component<Pixels, PixelsConfig>("Pixels");
 
 }  // namespace
 
+Tensor premultiplied(const Tensor& pictures) {
+  if (!io::has_alpha(pictures.size(1))) return pictures;
+  const Pieces parts = pictures.split({pictures.size(1) - 1, 1}, 1);
+  return cat({((parts[0] + 1) * ((parts[1] + 1) / 2)) - 1, parts[1]}, 1);
+}
+
 void calm(Picture& picture, double range, int64_t reach) {
   if (range <= 0) return;
   const auto falloff = static_cast<float>(-0.5 / (range * range));
@@ -129,7 +135,7 @@ PixelsConfig PixelsConfig::measure(const Tensor& pictures, bool pixel_art) {
   }
   std::vector<double> grains;
   for (Picture& picture : all) {
-    std::ranges::transform(picture.pixels, picture.pixels.begin(), premultiplied);
+    for (Colour& pixel : picture.pixels) pixel = premultiplied(pixel);
     const auto is_hazy = [](const Colour& pixel) { return faintness(pixel) > 1e-3F; };
     config.haze += static_cast<double>(std::ranges::count_if(picture.pixels, is_hazy));
     grains.push_back(grain_of(picture));
@@ -170,11 +176,7 @@ Pixels::Pixels(const PixelsConfig& config) : Space(config.to_json()), config_(co
 
 bool Pixels::has_alpha() const { return io::has_alpha(config_.channels); }
 
-Tensor Pixels::encode(const Tensor& items) const {
-  if (!has_alpha()) return items;
-  const Pieces parts = items.split({config_.channels - 1, 1}, 1);
-  return cat({((parts[0] + 1) * ((parts[1] + 1) / 2)) - 1, parts[1]}, 1);
-}
+Tensor Pixels::encode(const Tensor& items) const { return premultiplied(items); }
 
 Tensor Pixels::decode(const Tensor& samples) const {
   std::vector<Picture> pictures = pictures_of(samples, config_.channels);

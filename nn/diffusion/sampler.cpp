@@ -7,9 +7,7 @@
 
 #include "core/check.h"
 #include "nn/diffusion/spacing.h"
-#include "tapegrad/autograd/ops/arithmetic.h"
-#include "tapegrad/autograd/ops/factories.h"
-#include "tapegrad/autograd/ops/random.h"
+#include "tapegrad/autograd/ops.h"
 #include "tapegrad/kernels/elementwise.h"
 
 namespace tapegrad {
@@ -150,9 +148,41 @@ class Solver {
   double last_length_ = 0;
 };
 
+void report(const Progress& progress, int64_t done, int64_t steps) {
+  if (progress && !progress(done, steps)) throw Cancelled("denoise: cancelled");
+}
+
 void check_batch(const char* name, const Tensor& x) {
   require(x.defined() && x.dim() >= 1 && is_floating(x.dtype()),
           "denoise: {} must be floats of shape (N, ...), but is {} {}", name, x.dtype(), x.array());
+}
+
+/// Pasting the known part in is not enough, since the rest is decided before it has seen much of
+/// that. So each step is taken several times, with fresh noise (Lugmayr et al. 2022).
+Tensor inpaint(const Denoiser& model, Objective objective, Tensor x,
+               std::span<const NoiseLevel> levels, const SamplerOptions& sampler,
+               const DenoiseOptions& options) {
+  const int rounds = std::getenv("R") ? std::atoi(std::getenv("R")) : 4;
+  const Tensor known = options.from.to(x.options());
+  const Tensor is_drawn = options.mask.to(x.options()) > 0;
+  const SolveOptions pasting = {
+      .correct = [&](const Tensor& data) { return where(is_drawn, data, known); },
+      .random = options.random};
+  const auto noised = [&](double signal, const Tensor& data, double spread) {
+    return (data * signal) + (randn_like(x, options.random) * spread);
+  };
+  const int64_t steps = std::ssize(levels) - 1;
+  for (int64_t step = 0; step < steps; ++step) {
+    const NoiseLevel& from = levels[step];
+    const NoiseLevel& to = levels[step + 1];
+    for (int round = 0; round < rounds; ++round) {
+      if (round > 0) x = noised(from.signal / to.signal, x, std::sqrt(added_variance(from, to)));
+      x = where(is_drawn, x, noised(from.signal, known, from.spread));
+      x = solve(model, objective, x, levels.subspan(step, 2), sampler, pasting);
+    }
+    report(options.progress, step + 1, steps);
+  }
+  return where(is_drawn, x, known);
 }
 
 }  // namespace
@@ -193,8 +223,7 @@ Tensor solve(const Denoiser& model, Objective objective, const Tensor& x,
             "denoise: the levels must fall, but sigma goes from {} to {}", from.sigma(),
             to.sigma());
     if (to.sigma() < from.sigma()) result = solver.step(result, from, to);
-    if (options.progress && !options.progress(step + 1, steps))
-      throw Cancelled("denoise: cancelled");
+    report(options.progress, step + 1, steps);
   }
   return result;
 }
@@ -220,6 +249,10 @@ Tensor denoise(const Denoiser& model, const NoiseSchedule& schedule, const Tenso
              spacing_of(sampler) != Spacing::leading) {
     // Diffusers starts these from noise of the first level's spread, rather than from unit noise.
     x = noise * levels.front().spread;
+  }
+  if (options.mask.defined()) {
+    require(options.from.defined(), "denoise: a mask needs data in from");
+    return inpaint(model, schedule.objective(), x, levels, sampler, options);
   }
   return solve(model, schedule.objective(), x, levels, sampler,
                {.random = options.random, .progress = options.progress});

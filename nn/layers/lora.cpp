@@ -118,4 +118,23 @@ void merge_lora(Module& module) {
   module.apply<WeightedLayer>([](WeightedLayer& layer) { layer.fold(typeid(Lora)); });
 }
 
+StateDict merged_lora(StateDict state) {
+  const NoGrad paused;
+  for (const auto& [key, a] : StateDict(state)) {
+    if (!key.ends_with("lora_A")) continue;
+    const std::string prefix = key.substr(0, key.rfind("lora_A"));
+    const auto take = [&](const char* name) {
+      const auto entry = state.extract(prefix + name);
+      require(!entry.empty(), "merged_lora: the state has {}, but no {}{}", key, prefix, name);
+      return entry.mapped();
+    };
+    const Tensor change = matmul(take("lora_B") * take("lora_scale"), take("lora_A"));
+    const char* name = state.contains(prefix + "weight_v") ? "weight_v" : "weight";
+    if (state.contains(prefix + "weight_orig")) name = "weight_orig";
+    const Tensor weight = take(name);
+    state[prefix + name] = weight + change.view(weight.shape());
+  }
+  return state;
+}
+
 }  // namespace tapegrad::nn

@@ -232,6 +232,8 @@ Tensor UNet2d::forward(const Tensor& x, double timestep, const Tensor& labels) c
   return forward(x, full({1}, timestep, {.dtype = float64, .device = x.device()}), labels);
 }
 
+int64_t UNet2d::embedding_width() const { return time_channels(config_); }
+
 StateDict UNet2d::relabelled(StateDict weights, const std::vector<int64_t>& labels,
                              int64_t none) const {
   const std::string table = "class_embedding.weight";

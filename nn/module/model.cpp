@@ -16,9 +16,9 @@ namespace {
 
 /// The other settings, and the other metadata of an export.
 bool is_reserved(std::string_view name) {
-  constexpr std::array reserved = {"task",     "task_options",   "scheduler",
-                                   "pipeline", "labels",         "label_pattern",
-                                   "format",   "format_version", "checksum"};
+  constexpr std::array reserved = {"task",           "task_options",  "scheduler",  "pipeline",
+                                   "labels",         "label_pattern", "unlabelled", "format",
+                                   "format_version", "checksum"};
   return std::ranges::count(reserved, name) > 0;
 }
 

@@ -85,6 +85,15 @@ SavedModel read_weights(const std::string& path) {
   return {.settings = metadata, .weights = to_tensors(arrays)};
 }
 
+StateDict guide_of(const StateDict& weights) {
+  StateDict guide;
+  for (const auto& [name, weight] : weights) {
+    if (name.find('/') == std::string::npos)
+      guide["autoguide/" + name] = weight.detach().to(cpu).clone();
+  }
+  return guide;
+}
+
 SavedModel without_guide(SavedModel model) {
   if (model.settings.contains("autoguide")) return model;
   std::erase_if(model.weights,

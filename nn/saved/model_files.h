@@ -45,6 +45,8 @@ SavedModel read_weights(const std::string& path);
 /// The settings and the weights, as the files have them.
 SavedModel read_diffusers_folder(const std::string& folder);
 
+/// A copy of the main component's weights, as "autoguide/...".
+StateDict guide_of(const StateDict& weights);
 /// Without the early weights that a run has kept, which are no part of the model that it trained.
 SavedModel without_guide(SavedModel model);
 

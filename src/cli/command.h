@@ -46,6 +46,7 @@ inline bool is_folder(const std::string& path) {
 
 Command train_command();
 Command sample_command();
+Command apply_command();
 Command reconstruct_command();
 Command encode_command();
 Command decode_command();

@@ -1,6 +1,7 @@
 #include <memory>
 
 #include "options.h"
+#include "tapegrad/nn/lora.h"
 #include "tapegrad/nn/saved_model.h"
 #include "tapegrad/train/outputs.h"
 
@@ -17,7 +18,8 @@ struct ExportRequest {
 };
 
 int run(const ExportRequest& request) {
-  const SavedModel model = SavedModel::load(request.model);
+  SavedModel model = SavedModel::load(request.model);
+  model.weights = nn::merged_lora(model.weights);
   const bool is_file = request.format ? request.format == Format::safetensors
                                       : io::extension(request.out) == ".safetensors";
   train::Outputs outputs(request.overwrite);

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
@@ -12,6 +14,7 @@
 #include "tapegrad/data/audio_dataset.h"
 #include "tapegrad/io/file_info.h"
 #include "tapegrad/io/json.h"
+#include "tapegrad/nn/diffusion/tags.h"
 #include "tapegrad/nn/saved_model.h"
 #include "tapegrad/train/fit.h"
 #include "tapegrad/train/outputs.h"
@@ -25,6 +28,8 @@ struct InspectRequest {
   std::string path = {};
   std::string out = {};
   int64_t channels = 0;
+  int64_t cell_width = 0;
+  int64_t cell_height = 0;
   train::LabelOptions labels = {};
   train::ArrayOptions array = {};
   bool overwrite = false;
@@ -81,6 +86,10 @@ void print_counts(const std::vector<std::string>& classes, int64_t items,
   for (size_t i = 0; i < classes.size(); ++i) print("  {}: {}", classes[i], counts[i]);
 }
 
+void print_tags(const std::vector<std::string>& tags) {
+  print("{} tags, the commonest first: {}", tags.size(), fmt::to_string(fmt::join(tags, ", ")));
+}
+
 void print_clips(const train::AudioFolder& folder) {
   const train::DataFiles& files = folder.files();
   double seconds = 0;
@@ -108,9 +117,12 @@ void inspect_images(const InspectRequest& request) {
                                                   .labels = labels_of(request),
                                                   .held_out = is_idx,
                                                   .array = request.array,
-                                                  .pixel_art = std::nullopt});
+                                                  .pixel_art = std::nullopt,
+                                                  .cell_height = request.cell_height,
+                                                  .cell_width = request.cell_width});
   for (const std::string& line : images.describe()) print("{}", line);
   print_counts(images.classes(), images.size(), [&](int64_t i) { return images.label(i); });
+  if (request.labels.captions) print_tags(nn::Vocabulary().with(images.captions()).tags());
   if (images.skipped() > 0) print("{} files skipped", images.skipped());
   print("fingerprint: {}", images.fingerprint());
   if (train::has_held_out_images(request.path))
@@ -157,13 +169,18 @@ void inspect_model(const InspectRequest& request) {
       setting.set("palette",
                   fmt::format("{} colours", setting.get<std::string>("palette").size() / 8));
     }
-    print("{}: {}", name, setting.dump());
+    if (name == "tags" && setting.is_object() && setting.has("tags")) {
+      print_tags(setting.get<std::vector<std::string>>("tags"));
+    } else {
+      print("{}: {}", name, setting.dump());
+    }
   }
   const std::optional<train::RunInfo> run = train::run_info(request.path);
   if (!run) return;
   const train::Status& status = run->status;
   print("step {} of {} after {:.0f} s, batch size {}, learning rate {:g}, seed {}", status.step,
         status.steps, status.seconds, run->batch_size, run->lr, run->seed);
+  if (run->lora) print("adapters of rank {}", *run->lora);
   if (run->optimizer != "adamw") print("optimizer: {}", run->optimizer);
   if (status.loss) print("loss: {:.6g}", *status.loss);
   if (status.validation_loss) print("validation loss: {:.6g}", *status.validation_loss);
@@ -248,7 +265,9 @@ Inspector inspector_for(const std::string& path) {
 }
 
 int run(const InspectRequest& request) {
-  const Inspector inspect = inspector_for(request.path);
+  Inspector inspect = inspector_for(request.path);
+  const bool is_as_data = request.cell_width != 0 || request.labels.captions;
+  if (inspect == inspect_image && is_as_data) inspect = inspect_images;
   if (!request.out.empty()) {
     require_usage(io::extension(request.out) == ".npy",
                   fmt::format("--out must end in .npy, but is \"{}\"", request.out));
@@ -281,6 +300,9 @@ Command inspect_command() {
           "channels", request->channels,
           "Convert to this many; 4 keeps an image's transparency (default: 3, over white)", 1, 4),
       switch_option("conditional", request->labels.enabled, "Count the items of each class"),
+      switch_option("captions", request->labels.captions, "List the tags of the images' captions"),
+      size_option("cell", request->cell_width, request->cell_height,
+                  "Count the cells of sprite sheets"),
       text_option("label_pattern", "REGEX", request->labels.pattern,
                   "Take the class from the first group in each file's name")};
   return {.name = "inspect",

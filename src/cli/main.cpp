@@ -29,8 +29,9 @@ std::string version() {
 
 const std::vector<Command>& commands() {
   static const std::vector<Command> all = {
-      train_command(),  sample_command(),   reconstruct_command(), encode_command(),
-      decode_command(), evaluate_command(), export_command(),      inspect_command(),
+      train_command(),       sample_command(), apply_command(),
+      reconstruct_command(), encode_command(), decode_command(),
+      evaluate_command(),    export_command(), inspect_command(),
   };
   return all;
 }

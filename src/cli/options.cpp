@@ -20,6 +20,25 @@ Option matching_option(VocodeOptions& field) {
                   field.matching));
 }
 
+std::vector<Option> steering_options(SampleOptions& o) {
+  return {number_option("steps", o.steps, "Denoising steps (default: 20)", 1),
+          choice_option("sampler", o.sampler,
+                        {{"ddpm", Sampler::ddpm},
+                         {"ddim", Sampler::ddim},
+                         {"euler", Sampler::euler},
+                         {"heun", Sampler::heun},
+                         {"dpmpp-2m", Sampler::dpmpp_2m}},
+                        "How to denoise (default: the model's, usually dpmpp-2m)"),
+          text_option("class", "NAME", o.label, "The class to make (default: each in turn)"),
+          text_option("prompt", "TAGS", o.prompt, "What to draw, as in \"blue, box\""),
+          text_option("negative", "TAGS", o.negative, "What to steer away from"),
+          number_option("guidance", o.guidance,
+                        "Clearer and truer to the class and tags, but less varied; 1 is none "
+                        "(default: the model's)"),
+          switch_option("tile", o.tile, "Make opposite edges meet without a seam"),
+          number_option("seed", o.seed, "Seeds the noise (default: 0)")};
+}
+
 Option threads_option() {
   return {
       "threads", "N", fmt::format("CPU threads (default: all cores, here {})", available_cores()),

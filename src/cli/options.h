@@ -4,6 +4,7 @@
 
 #include "command.h"
 #include "tapegrad/nn/audio/vocoder.h"
+#include "tapegrad/nn/diffusion/pipeline.h"
 #include "tapegrad/train/options.h"
 
 // The options that several commands share. Each writes to `field`.
@@ -15,6 +16,8 @@ using train::device_option;
 Option overwrite_option(bool& field);
 Option matching_option(VocodeOptions& field);
 /// Sets this thread's count as it is parsed.
+/// Those that `sample` and `apply` share.
+std::vector<Option> steering_options(SampleOptions& options);
 Option threads_option();
 
 }  // namespace tapegrad::cli

@@ -4,11 +4,11 @@
 #include <set>
 
 #include "options.h"
+#include "pictures.h"
 #include "progress.h"
 #include "tapegrad/autograd/files.h"
 #include "tapegrad/autograd/media.h"
 #include "tapegrad/nn/audio/audio_pipeline.h"
-#include "tapegrad/nn/diffusion/pixels.h"
 #include "tapegrad/train/fit.h"
 #include "tapegrad/train/outputs.h"
 
@@ -19,9 +19,9 @@ struct SampleRequest {
   std::string model = {};
   std::string out = {};
   std::string from = {};
+  std::string mask = {};
   std::string noise = {};
   std::string vocoder = {};
-  std::optional<double> strength = {};
   std::optional<Device> device = {};
   SampleOptions sample = {.count = 16};
   VocodeOptions vocode = {};
@@ -37,6 +37,7 @@ train::Outputs outputs_of(const SampleRequest& request) {
       .spares_data_of(request.model)
       .reads_model(request.vocoder)
       .reads(request.from)
+      .reads(request.mask)
       .reads(request.noise);
 }
 
@@ -88,13 +89,10 @@ void write_grid(const Pipeline& pipeline, const SampleRequest& request, const Te
              {.columns = columns, .low = -1, .zoom = request.zoom});
 }
 
-Tensor make_samples(const Pipeline& pipeline, const SampleRequest& request, const Tensor& from,
+Tensor make_samples(const Pipeline& pipeline, const SampleRequest& request, SampleOptions sample,
                     Output output) {
-  SampleOptions sample = request.sample;
   sample.raw = output == Output::array;
   if (!request.noise.empty()) sample.noise = load_tensor(request.noise);
-  sample.from = from;
-  sample.strength = request.strength.value_or(sample.strength);
   ProgressBar bar("step");
   sample.progress = [&](int64_t done, int64_t total) {
     bar.show(done, total);
@@ -103,26 +101,19 @@ Tensor make_samples(const Pipeline& pipeline, const SampleRequest& request, cons
   return pipeline.sample(sample);
 }
 
-/// Converted as the model's data was.
-Tensor load_picture(const Pipeline& pipeline, const std::string& path) {
-  const Shape shape = pipeline.sample_shape();
-  const auto* pixels = dynamic_cast<const nn::Pixels*>(pipeline.model().space());
-  if (pixels == nullptr || pixels->config().palette.empty()) {
-    return load_image(path,
-                      {.channels = shape[0], .height = shape[1], .width = shape[2], .low = -1});
-  }
-  const train::ImageDataset art(
-      path, {.height = shape[1], .width = shape[2], .channels = shape[0], .pixel_art = true});
-  return train::Loader(art, {.batch_size = 1, .shuffle = false}).batch(0).images;
-}
-
 void sample_images(const Pipeline& pipeline, const SampleRequest& request) {
   if (!request.vocoder.empty())
     throw Error("--vocoder is for a model of audio, and this one makes images");
+  SampleOptions options = request.sample;
+  std::optional<MaskedPicture> masked;
+  if (!request.mask.empty()) {
+    masked.emplace(request.from, request.mask).set_up(pipeline, options);
+  } else if (!request.from.empty()) {
+    options.from = load_picture(pipeline, request.from, options);
+  }
   const Output output = prepare(request);
-  const Tensor samples =
-      make_samples(pipeline, request,
-                   request.from.empty() ? Tensor() : load_picture(pipeline, request.from), output);
+  Tensor samples = make_samples(pipeline, request, options, output);
+  if (masked && output != Output::array) samples = masked->pasted(samples);
   if (output == Output::array) save(request.out, samples);
   if (output == Output::grid) write_grid(pipeline, request, samples);
   if (output != Output::folder) return;
@@ -138,10 +129,13 @@ void sample_clips(AudioPipeline model, const SampleRequest& request, Device devi
     vocode.seed = request.sample.seed;
     model = model.with_vocoder(Vocoder::load(request.vocoder, device), vocode);
   }
+  SampleOptions options = request.sample;
+  if (!request.mask.empty() || options.tile || options.width != 0) {
+    throw Error("--mask, --size and --tile are for a model of images, and this one makes audio");
+  }
   const Output output = prepare(request);
-  const Tensor pictures =
-      make_samples(model.pipeline(), request,
-                   request.from.empty() ? Tensor() : model.spectrogram_of(request.from), output);
+  if (!request.from.empty()) options.from = model.spectrogram_of(request.from);
+  const Tensor pictures = make_samples(model.pipeline(), request, options, output);
   if (output == Output::array) save(request.out, pictures);
   if (output == Output::grid) nn::save_spectrograms(request.out, pictures);
   if (output != Output::folder) return;
@@ -158,7 +152,8 @@ void sample_clips(AudioPipeline model, const SampleRequest& request, Device devi
 }
 
 int run(const SampleRequest& request) {
-  require_usage(!request.strength || !request.from.empty(), "--strength needs --from");
+  require_usage(!request.sample.strength || !request.from.empty(), "--strength needs --from");
+  require_usage(request.mask.empty() || !request.from.empty(), "--mask needs --from");
   const SavedModel saved = SavedModel::load(request.model);
   const Device device = train::choose_device(request.device);
   if (saved.task() == "audio") {
@@ -171,41 +166,35 @@ int run(const SampleRequest& request) {
 }
 
 std::vector<Option> options_of(SampleRequest& o) {
-  return {
-      model_option(o.model),
-      required(text_option("out", "PATH", o.out,
-                           "A .png (a grid), an .npy, or a folder to add numbered files to")),
-      overwrite_option(o.overwrite),
-      number_option("count", o.sample.count,
-                    fmt::format("How many samples (default: {})", o.sample.count), 1),
-      number_option("steps", o.sample.steps, "Denoising steps (default: 20)", 1),
-      choice_option("sampler", o.sample.sampler,
-                    {{"ddpm", Sampler::ddpm},
-                     {"ddim", Sampler::ddim},
-                     {"euler", Sampler::euler},
-                     {"heun", Sampler::heun},
-                     {"dpmpp-2m", Sampler::dpmpp_2m}},
-                    "How to denoise (default: the model's, usually dpmpp-2m)"),
-      text_option("class", "NAME", o.sample.label, "The class to make (default: each in turn)"),
-      number_option(
-          "guidance", o.sample.guidance,
-          "Clearer and truer to the class, but less varied; 1 is none (default: the model's)"),
-      number_option("zoom", o.zoom, "Enlarge pictures N times, without blur (default: 1)", 1, 64),
-      number_option("seed", o.sample.seed, "Seeds the noise (default: 0)"),
-      text_option("from", "FILE", o.from, "Make variations of this image or clip"),
-      number_option("strength", o.strength,
-                    fmt::format("How far they stray, from 0 to 1 (default: {})", o.sample.strength),
-                    0, 1),
-      text_option("vocoder", "MODEL", o.vocoder,
-                  "Turns spectrograms into sound (default: Griffin-Lim)"),
-      matching_option(o.vocode),
-      text_option("noise", "FILE.npy", o.noise,
-                  "Unit normal noise to start from; it sets the count"),
-      number_option("batch_size", o.sample.batch_size, "Samples at once (default: by their size)",
-                    1),
-      device_option(o.device),
-      threads_option(),
-  };
+  return joined(
+      {{
+           model_option(o.model),
+           required(text_option("out", "PATH", o.out,
+                                "A .png (a grid), an .npy, or a folder to add numbered files to")),
+           overwrite_option(o.overwrite),
+           number_option("count", o.sample.count,
+                         fmt::format("How many samples (default: {})", o.sample.count), 1),
+       },
+       steering_options(o.sample),
+       {
+           number_option("zoom", o.zoom, "Enlarge pictures N times, without blur (default: 1)", 1,
+                         64),
+           size_option("size", o.sample.width, o.sample.height,
+                       "Of the pictures (default: as in training)"),
+           text_option("from", "FILE", o.from, "Make variations of this image or clip"),
+           text_option("mask", "FILE", o.mask, "Draw that image anew only where this one is white"),
+           number_option("strength", o.sample.strength,
+                         "How far they stray, from 0 to 1 (default: 0.6, or 1 with a mask)", 0, 1),
+           text_option("vocoder", "MODEL", o.vocoder,
+                       "Turns spectrograms into sound (default: Griffin-Lim)"),
+           matching_option(o.vocode),
+           text_option("noise", "FILE.npy", o.noise,
+                       "Unit normal noise to start from; it sets the count"),
+           number_option("batch_size", o.sample.batch_size,
+                         "Samples at once (default: by their size)", 1),
+           device_option(o.device),
+           threads_option(),
+       }});
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "data/find_files.h"
 #include "data/labels.h"
 #include "data/splits.h"
+#include "data/tables.h"
 #include "io/checksum.h"
 #include "io/file.h"
 #include "io/folder.h"
@@ -45,9 +46,9 @@ DataFiles::DataFiles(const std::string& path, Media media, const LabelOptions& l
   if (io::is_folder(path)) {
     folder_ = path.ends_with('/') ? path : path + "/";
     for (DataFile& file : find_files(path, [&](std::string_view name) {
-           return has_media_extension(name, media) || is_label_table(name);
+           return has_media_extension(name, media) || is_table(name);
          })) {
-      (is_label_table(base_name(file.name)) ? tables : files_).push_back(std::move(file));
+      (is_table(base_name(file.name)) ? tables : files_).push_back(std::move(file));
     }
   } else {
     files_ = {{.name = std::string(base_name(path)), .bytes = io::InputFile(path).size()}};
@@ -67,6 +68,7 @@ DataFiles::DataFiles(const std::string& path, Media media, const LabelOptions& l
   const auto listed = takes_tables && !tables.empty()
                           ? classes_in_tables(folder_, tables, files_, labels.column)
                           : std::nullopt;
+  if (labels.captions) read_captions(folder_, tables, files_);
   const SplitFolders splits(files_, split);
   if (splits.any()) description_.push_back(splits.describe());
   std::vector<std::string> names;
@@ -168,7 +170,7 @@ std::string DataFiles::fingerprint() const {
   io::Checksum listing;
   io::Checksum contents;
   for (int64_t i = 0; i < size(); ++i) {
-    listing.add(files_[i].name);
+    listing.add(files_[i].name + files_[i].caption);
     listing.add(std::vector{files_[i].bytes, files_[i].label, each[i].middle});
     contents.add(std::vector{each[i].whole});
   }

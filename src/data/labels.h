@@ -28,9 +28,6 @@ Labels number_classes(const std::vector<std::string>& names);
 void settle_classes(Labels& labels, const std::vector<std::string>& classes,
                     const std::string& path);
 
-/// Whether a file's own name is metadata.csv or metadata.jsonl.
-bool is_label_table(std::string_view name);
-
 /// The class that the `tables` give each of the `files`, or an empty name. Both are found in
 /// `folder`, which ends in a slash, and a table names files from where it lies. An empty `column`
 /// takes one with a usual name, and if no table has such a column there is no result.
@@ -38,5 +35,9 @@ std::optional<std::vector<std::string>> classes_in_tables(const std::string& fol
                                                           const std::vector<DataFile>& tables,
                                                           const std::vector<DataFile>& files,
                                                           const std::string& column);
+
+/// Gives each of the `files` the caption that lies beside it, or else those in the `tables`.
+void read_captions(const std::string& folder, const std::vector<DataFile>& tables,
+                   std::vector<DataFile>& files);
 
 }  // namespace tapegrad::train

@@ -9,24 +9,12 @@
 #include "core/check.h"
 #include "io/file.h"
 #include "io/json_parser.h"
+#include "io/text.h"
 
 namespace tapegrad::io {
 namespace {
 
 using Value = nlohmann::ordered_json;
-
-size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j <= b.size(); ++j) {
-      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
-}
 
 bool alike(std::string_view written, std::string_view meant) {
   const size_t slips = meant.size() > 4 ? 2 : 1;

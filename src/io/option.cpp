@@ -4,6 +4,7 @@
 
 #include "core/check.h"
 #include "io/file.h"
+#include "tapegrad/io/file_info.h"
 
 namespace tapegrad {
 
@@ -11,6 +12,24 @@ void Option::reject(const std::string& name, const std::string& expected,
                     const std::string& given) {
   throw OptionError(
       text("{} must be {}, but is \"{}\"", spelled(name), expected, io::escaped(given)));
+}
+
+Option size_option(const std::string& name, int64_t& width, int64_t& height,
+                   const std::string& help) {
+  const auto set = [name, &width, &height](const std::string& given) {
+    const size_t cross = given.find_first_of("xX");
+    try {
+      width = parse_number<int64_t>(name, given.substr(0, cross), 1, io::max_resized_side);
+      height = parse_number<int64_t>(name, given.substr(cross + 1), 1, io::max_resized_side);
+    } catch (const OptionError&) {
+      Option::reject(name, text("WxH or N, from 1 to {}", io::max_resized_side), given);
+    }
+  };
+  // A program may set one side alone.
+  const auto get = [&] {
+    return text("{}x{}", width != 0 ? width : height, height != 0 ? height : width);
+  };
+  return {name, "WxH", help, set, get};
 }
 
 std::vector<Option> joined(const std::vector<std::vector<Option>>& lists) {

@@ -18,6 +18,7 @@ struct DataFile {
   std::string name = {};
   int64_t bytes = 0;
   int64_t label = 0;
+  std::string caption = {};
 };
 
 /// The images or clips in and below a folder, or one such file, sorted by the bytes of their names.
@@ -38,7 +39,7 @@ class DataFiles {
 
   /// Lines for the user, on the split and on where the labels are from.
   const std::vector<std::string>& describe() const { return description_; }
-  /// Covers each file's name, label and bytes.
+  /// Covers each file's name, label, caption and bytes.
   std::string fingerprint() const;
 
   /// Calls `examine(path)` for each file, on several threads, and skips the files for which it

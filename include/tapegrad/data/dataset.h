@@ -64,6 +64,8 @@ struct LabelOptions {
   std::vector<std::string> classes = {};
   /// The column of metadata.csv or metadata.jsonl that holds them, if its name is not a usual one.
   std::string column = {};
+  /// Whether to read captions, with labels or without: from NAME.txt beside each file, or a table.
+  bool captions = false;
 };
 
 }  // namespace tapegrad::train

@@ -46,6 +46,16 @@ struct ImageDatasetOptions {
   /// Pixel art is padded or cropped rather than scaled, and is brought back down if it was enlarged
   /// by a whole factor. Unset, the images decide.
   std::optional<bool> pixel_art = false;
+  /// Cuts each image into cells of this size, as a sprite sheet, and leaves out the empty ones.
+  int64_t cell_height = 0;
+  int64_t cell_width = 0;
+  /// Images that pair with the data's by name, and become the extra "input". Pairs are never
+  /// scaled: they are cut into pieces of `height` x `width`.
+  std::string input = {};
+  /// 0 takes what those need.
+  int64_t input_channels = 0;
+  /// Above 1, inputs are so many times smaller, and are enlarged. Without `input` they are made.
+  int64_t upscale = 1;
 };
 
 /// Images as (channels, height, width) in [-1, 1], from a folder of image files or of IDX files, or
@@ -59,6 +69,10 @@ class ImageDataset final : public Dataset {
   int64_t height() const;
   int64_t width() const;
   bool is_pixel_art() const;
+  /// 0 without pairs.
+  int64_t input_channels() const;
+  /// One for each image, or none unless LabelOptions ask for them.
+  const std::vector<std::string>& captions() const;
 
   /// Repeats the last row and column until both sides are multiples of `multiple`. The top left
   /// height() x width() pixels of an item are then the image.
@@ -67,6 +81,7 @@ class ImageDataset final : public Dataset {
   int64_t size() const override;
   Shape item_shape() const override;
   void read(int64_t index, Random& random, std::span<float> item) const override;
+  NamedTensors extras(int64_t index, Random& random) const override;
   std::vector<std::string> classes() const override;
   int64_t label(int64_t index) const override;
   std::vector<std::string> describe() const override;
@@ -77,6 +92,9 @@ class ImageDataset final : public Dataset {
 
  private:
   class Images;
+
+  void write(int64_t index, bool of_input, Random& random, float* item) const;
+
   Held<std::shared_ptr<const Images>> images_;
   bool flip_;
   int64_t multiple_ = 1;

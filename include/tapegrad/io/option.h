@@ -71,6 +71,10 @@ Option text_option(const std::string& name, const std::string& value, Field& fie
   return {name, value, help, set, [&field] { return Json(field); }};
 }
 
+/// WxH, or one number for a square.
+Option size_option(const std::string& name, int64_t& width, int64_t& height,
+                   const std::string& help);
+
 /// For a Json, name the number's type: `number_option<Json, double>`.
 template <class Field,
           class T = typename decltype(std::optional(std::declval<Field>()))::value_type>

@@ -23,5 +23,7 @@ void add_lora(Module& module, const LoraOptions& options = {});
 void add_lora_from(Module& module, const StateDict& state);
 /// Folds the adapters into the weights, which stay frozen.
 void merge_lora(Module& module);
+/// The same for the weights alone, as a file holds them.
+StateDict merged_lora(StateDict state);
 
 }  // namespace tapegrad::nn

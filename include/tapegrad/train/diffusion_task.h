@@ -20,7 +20,7 @@ class DiffusionTask : public Task {
     return {.total = model_.loss(batch, random, options_.precision)};
   }
   void to(Device device) override { model_.to(device); }
-  /// The classes may differ from the source's, whose adapters are merged.
+  /// The classes may differ from the source's, and tags and an input may be added.
   void start_from(const SavedModel& saved) override;
 
  protected:

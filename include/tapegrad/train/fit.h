@@ -34,6 +34,8 @@ struct RunInfo {
   std::string data = {};
   /// The option's value. A task's own optimiser takes the place of "adamw".
   std::string optimizer = {};
+  /// The rank of its adapters, if it trains only those.
+  std::optional<int64_t> lora = {};
 };
 
 /// Of a run or its checkpoint. Any other model has none.
@@ -59,6 +61,8 @@ Status fit(const TrainOptions& options, const Callbacks& callbacks = {},
 struct EvaluateOptions {
   /// Of data that is split, the held-out part is taken: `val/`, `test/`, `t10k-*` and the like.
   std::string data = {};
+  /// The inputs, for a model of pairs.
+  std::string input = {};
   /// Where the labels are, if a conditional model's data does not give them otherwise.
   std::string label_pattern = {};
   ArrayOptions array = {};

@@ -19,14 +19,20 @@ struct TrainOptions {
   /// "image", "audio", "vocoder", "codec", or one that the program has registered.
   std::string task = "image";
   std::string data = {};
+  /// What the model is given, where `data` is what it should make. Files pair by name.
+  std::string input = {};
   /// The run's folder.
   std::string out = {};
   /// A JSON file with the network's config.
   std::string model = {};
   /// A run, export or diffusers folder whose weights to start from.
   std::string init = {};
+  /// Leaves those weights as they are, and trains adapters of this rank.
+  std::optional<int64_t> lora = {};
   /// Data that is never trained on, whose loss is logged.
   std::string validate = {};
+  /// Its inputs, if they are not in `input`.
+  std::string validate_input = {};
   /// Continues the run if it has a checkpoint. Without this or `overwrite`, one is an error.
   bool resume = false;
 
@@ -45,10 +51,14 @@ struct TrainOptions {
 
   bool conditional = false;
   std::string label_pattern = {};
+  bool captions = false;
   int64_t width = 0;
   int64_t height = 0;
   int64_t channels = 0;
   bool flip = false;
+  int64_t cell_width = 0;
+  int64_t cell_height = 0;
+  int64_t upscale = 0;
   ArrayOptions array = {};
   int sample_rate = 0;
   double seconds = 0;
@@ -82,6 +92,9 @@ struct TrainOptions {
 
 /// The options that every task takes. A TaskType lists the others.
 std::vector<Option> run_options(TrainOptions& options);
+
+/// `input` and `validate_input`, for a task that learns from pairs.
+std::vector<Option> input_options(TrainOptions& options);
 
 /// Those of an array file, and the device, which other commands take too.
 std::vector<Option> array_options(ArrayOptions& options);

@@ -38,7 +38,7 @@ struct Recipe {
   bool prefers_muon = false;
   /// At this step, moved into the span from an eleventh to a quarter of the run, the main
   /// component's averaged weights are kept as "autoguide/...". 0 keeps none, and neither does a run
-  /// of under 400 steps.
+  /// of under 400 steps. One of adapters keeps its source's.
   int64_t guide_step = 0;
 };
 
@@ -95,7 +95,7 @@ class Task {
   /// Moves the model and the task's constants.
   virtual void to(Device device) { model().to(device); }
   /// Takes the weights that the option `init` names. An adapter or a whole component that they lack
-  /// stays as it is.
+  /// stays as it is. Their adapters are merged, unless the model has some.
   virtual void start_from(const SavedModel& saved);
   /// Shows what the averaged weights can do, in files whose paths start with `stem`.
   virtual void write_samples(const SavedModel& /*averaged*/, const std::string& /*stem*/,

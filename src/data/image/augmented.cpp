@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "data/image/small_sets.h"
 #include "tapegrad/autograd/ops/factories.h"
@@ -18,6 +19,20 @@ struct Change {
     if (shape[0] >= 3) hue_thirds = draw.below(3, 4);
   }
 
+  void apply(const Shape& shape, const float* plain, float* next) const {
+    for (int64_t c = 0; c < shape[0]; ++c) {
+      const int64_t plane = c < 3 && shape[0] >= 3 ? (c + hue_thirds) % 3 : c;
+      for (int64_t y = 0; y < shape[1]; ++y) {
+        const int64_t row = std::clamp<int64_t>(y - down, 0, shape[1] - 1);
+        for (int64_t x = 0; x < shape[2]; ++x) {
+          const int64_t column = std::clamp<int64_t>(x - right, 0, shape[2] - 1);
+          *next++ = plain[(((plane * shape[1]) + row) * shape[2]) +
+                          (mirrors ? shape[2] - 1 - column : column)];
+        }
+      }
+    }
+  }
+
   int64_t reach;
   bool mirrors = false;
   int64_t down = 0;
@@ -32,22 +47,16 @@ void Augmented::read(int64_t index, Random& random, std::span<float> item) const
   const Change change(shape, share_, random);
   std::vector<float> plain(item.size());
   Selection::read(index, random, plain);
-  auto next = item.begin();
-  for (int64_t c = 0; c < shape[0]; ++c) {
-    const int64_t plane = c < 3 ? (c + change.hue_thirds) % 3 : c;
-    for (int64_t y = 0; y < shape[1]; ++y) {
-      const int64_t row = std::clamp<int64_t>(y - change.down, 0, shape[1] - 1);
-      for (int64_t x = 0; x < shape[2]; ++x) {
-        const int64_t column = std::clamp<int64_t>(x - change.right, 0, shape[2] - 1);
-        *next++ = plain[(((plane * shape[1]) + row) * shape[2]) +
-                        (change.mirrors ? shape[2] - 1 - column : column)];
-      }
-    }
-  }
+  change.apply(shape, plain.data(), item.data());
 }
 
-NamedTensors Augmented::extras(int64_t /*index*/, Random& random) const {
+NamedTensors Augmented::extras(int64_t index, Random& random) const {
   const Change change(item_shape(), share_, random);
+  NamedTensors extras = Selection::extras(index, random);
+  if (extras.contains("input")) {
+    const Tensor plain = std::exchange(extras["input"], empty_like(extras["input"]));
+    change.apply(plain.shape(), plain.array().data<float>(), extras["input"].array().data<float>());
+  }
   const auto reach = static_cast<double>(change.reach);
   // The first says that the picture moved at all, which a small move's own numbers hardly would.
   const std::array<double, 6> told = {change.down != 0 || change.right != 0 ? 1.0 : 0.0,
@@ -62,7 +71,8 @@ NamedTensors Augmented::extras(int64_t /*index*/, Random& random) const {
   for (size_t i = 0; i < told.size() * embedding.size(); ++i) {
     embedding[i / told.size()] += told.at(i % told.size()) * (directions.uniform(i) - 0.5) * 2;
   }
-  return {{"augmentation", tensor(embedding, {width_}).to(float32)}};
+  extras["augmentation"] = tensor(embedding, {width_}).to(float32);
+  return extras;
 }
 
 }  // namespace tapegrad::train

@@ -20,8 +20,15 @@ constexpr double default_area = 64 * 64;
 int64_t area(const Size& size) { return size.first * size.second; }
 std::string to_text(const Size& size) { return text("{}x{}", size.second, size.first); }
 
-/// The size of most images, if that is small. Otherwise their typical shape, in multiples of 8.
-Size suitable_size(const Sizes& sizes, int64_t count) {
+Sizes sizes_of(const ImageSource& source) {
+  Sizes sizes;
+  for (const io::ImageHeader& header : source.headers) {
+    sizes[{header.height, header.width}] += source.count / std::ssize(source.headers);
+  }
+  return sizes;
+}
+
+Size typical_size(const Sizes& sizes, int64_t count) {
   double log_height = 0;
   double log_width = 0;
   for (const auto& [size, times] : sizes) {
@@ -77,7 +84,7 @@ std::string describe_sizes(const Sizes& sizes, const Size& target) {
 }
 
 ImageConversion fit_pictures(const Sizes& sizes, int64_t count, const std::optional<Size>& wanted) {
-  const Size size = wanted.value_or(suitable_size(sizes, count));
+  const Size size = wanted.value_or(typical_size(sizes, count));
   return {.height = size.first, .width = size.second, .description = {describe_sizes(sizes, size)}};
 }
 
@@ -134,13 +141,15 @@ std::string describe_channels(const ImageSource& source, int64_t channels) {
 
 }  // namespace
 
+ImageSize suitable_size(const ImageSource& source) {
+  return typical_size(sizes_of(source), source.count);
+}
+
 ImageConversion choose_conversion(const ImageSource& source, const ImageDatasetOptions& options) {
-  Sizes sizes;
-  for (const io::ImageHeader& header : source.headers) {
-    sizes[{header.height, header.width}] += source.count / std::ssize(source.headers);
-  }
+  const Sizes sizes = sizes_of(source);
   std::optional<Size> wanted;
   if (options.height > 0) wanted = {options.height, options.width};
+  if (source.input) wanted = sizes.begin()->first;
   const bool pixel_art = options.pixel_art ? *options.pixel_art : looks_like_pixel_art(source);
   ImageConversion result =
       pixel_art ? fit_pixel_art(source, sizes, wanted) : fit_pictures(sizes, source.count, wanted);

@@ -67,6 +67,10 @@ ImageSource image_files(const std::string& path, const ImageDatasetOptions& opti
   for (int64_t i = 0; options.labels.enabled && i < files->size(); ++i) {
     source.labels.values.push_back((*files)[i].label);
   }
+  for (int64_t i = 0; i < files->size(); ++i) {
+    source.names.push_back((*files)[i].name);
+    if (options.labels.captions) source.captions.push_back((*files)[i].caption);
+  }
   source.read = [files](int64_t index, int64_t enough_side) {
     return io::read_image(files->path(index), enough_side);
   };

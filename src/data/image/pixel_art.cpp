@@ -14,52 +14,37 @@ namespace {
 constexpr int64_t smallest_sprite = 8;
 constexpr int64_t most_examined_pixels = int64_t{1} << 24;
 
-const io::ImageHeader& header_of(const ImageSource& source, int64_t index) {
-  return source.headers[source.headers.size() == 1 ? 0 : index];
+/// It is empty for a photograph's format or size, and for a damaged file.
+Mosaic examined(const ImageSource& source, int64_t index) {
+  const io::ImageHeader& header = source.header(index);
+  if (std::string_view(header.format) == "JPEG") return {};
+  if (header.height * header.width > most_examined_pixels) return {};
+  try {
+    return Mosaic(source.read(index, 0));
+  } catch (const Error&) {
+    return {};  // It gets its warning when it is first used.
+  }
 }
 
-/// An image with one number for each pixel, which is 0 for all that are clear.
-struct Mosaic {
-  /// It is empty for a photograph's format or size, and for a damaged file.
-  Mosaic(const ImageSource& source, int64_t index) {
-    const io::ImageHeader& header = header_of(source, index);
-    if (std::string_view(header.format) == "JPEG") return;
-    if (header.height * header.width > most_examined_pixels) return;
-    try {
-      const Array pixels = io::with_channels(io::to_byte_pixels(source.read(index, 0)), 4);
-      height = pixels.size(0);
-      width = pixels.size(1);
-      for (const uint8_t* p = pixels.data<uint8_t>(); std::ssize(colours) < height * width;
-           p += 4) {
-        colours.push_back(p[3] == 0 ? 0 : p[0] + (256U * (p[1] + (256U * (p[2] + (256U * p[3]))))));
-      }
-    } catch (const Error&) {
-      return;  // It gets its warning when it is first used.
-    }
+/// Calls visit(a, b, line, is_column) for each two neighbours, and the line that b starts.
+template <class Visit>
+void for_neighbours(const Mosaic& image, const Visit& visit) {
+  const auto& colours = image.colours;
+  const int64_t width = image.width;
+  for (int64_t i = 0; i < std::ssize(colours); ++i) {
+    if (i % width > 0) visit(colours[i - 1], colours[i], i % width, true);
+    if (i >= width) visit(colours[i - width], colours[i], i / width, false);
   }
+}
 
-  /// Calls visit(a, b, line, is_column) for each two neighbours, and the line that b starts.
-  template <class Visit>
-  void for_neighbours(const Visit& visit) const {
-    for (int64_t i = 0; i < height * width; ++i) {
-      if (i % width > 0) visit(colours[i - 1], colours[i], i % width, true);
-      if (i >= width) visit(colours[i - width], colours[i], i / width, false);
-    }
-  }
-
-  /// The side of the largest blocks of one colour that it consists of.
-  int64_t block() const {
-    int64_t side = std::gcd(height, width);
-    for_neighbours([&](uint32_t a, uint32_t b, int64_t line, bool /*is_column*/) {
-      if (a != b && side > 1) side = std::gcd(side, line);
-    });
-    return side;
-  }
-
-  int64_t height = 0;
-  int64_t width = 0;
-  std::vector<uint32_t> colours;
-};
+/// The side of the largest blocks of one colour that it consists of.
+int64_t block_of(const Mosaic& image) {
+  int64_t side = std::gcd(image.height, image.width);
+  for_neighbours(image, [&](uint32_t a, uint32_t b, int64_t line, bool /*is_column*/) {
+    if (a != b && side > 1) side = std::gcd(side, line);
+  });
+  return side;
+}
 
 int channel(uint32_t colour, uint32_t index) {
   return static_cast<int>((colour >> (8 * index)) & 255U);
@@ -78,12 +63,12 @@ std::optional<bool> is_pixel_art(const Mosaic& image) {
   if (counts.size() == 1) return std::nullopt;
 
   int64_t hard_less_soft = 0;
-  image.for_neighbours([&](uint32_t a, uint32_t b, int64_t /*line*/, bool /*is_column*/) {
+  for_neighbours(image, [&](uint32_t a, uint32_t b, int64_t /*line*/, bool /*is_column*/) {
     int step = 0;
     for (uint32_t c = 0; c < 4; ++c) step = std::max(step, std::abs(channel(a, c) - channel(b, c)));
     if (step > 0) hard_less_soft += step >= 12 ? 1 : -1;
   });
-  const int64_t block = image.block();
+  const int64_t block = block_of(image);
   const int64_t all = std::ssize(image.colours);
   int64_t drawn = all;
   for (const auto& [colour, count] : counts) drawn = std::min(drawn, all - count);
@@ -96,7 +81,7 @@ std::optional<bool> is_pixel_art(const Mosaic& image) {
 int64_t count_strips(const Mosaic& image, bool of_columns) {
   const int64_t length = of_columns ? image.width : image.height;
   std::vector<int64_t> cuts(length);
-  image.for_neighbours([&](uint32_t a, uint32_t b, int64_t line, bool is_column) {
+  for_neighbours(image, [&](uint32_t a, uint32_t b, int64_t line, bool is_column) {
     if (is_column == of_columns && a != image.colours[0] && b != image.colours[0]) ++cuts[line];
   });
   const int64_t total = std::reduce(cuts.begin(), cuts.end());
@@ -115,11 +100,18 @@ int64_t count_strips(const Mosaic& image, bool of_columns) {
 
 }  // namespace
 
+Mosaic::Mosaic(const Array& pixels) : height(pixels.size(0)), width(pixels.size(1)) {
+  const Array bytes = io::with_channels(io::to_byte_pixels(pixels), 4);
+  for (const uint8_t* p = bytes.data<uint8_t>(); std::ssize(colours) < height * width; p += 4) {
+    colours.push_back(p[3] == 0 ? 0 : p[0] + (256U * (p[1] + (256U * (p[2] + (256U * p[3]))))));
+  }
+}
+
 bool looks_like_pixel_art(const ImageSource& source) {
   const int64_t jurors = std::min<int64_t>(source.count, 33);
   int64_t votes = 0;
   for (int64_t i = 0; i < jurors && votes + jurors - i > 0; ++i) {
-    if (const auto vote = is_pixel_art({source, i * source.count / jurors}))
+    if (const auto vote = is_pixel_art(examined(source, i * source.count / jurors)))
       votes += *vote ? 1 : -1;
   }
   return votes > 0;
@@ -128,13 +120,13 @@ bool looks_like_pixel_art(const ImageSource& source) {
 std::map<ImageSize, int64_t> find_enlargements(const ImageSource& source) {
   std::map<ImageSize, std::vector<int64_t>> by_size;
   for (int64_t i = 0; i < source.count; ++i) {
-    by_size[{header_of(source, i).height, header_of(source, i).width}].push_back(i);
+    by_size[{source.header(i).height, source.header(i).width}].push_back(i);
   }
   std::map<ImageSize, int64_t> factors;
   for (const auto& [size, indices] : by_size) {
     std::vector<int64_t> blocks(std::min<size_t>(indices.size(), 32));
     for (size_t i = 0; i < blocks.size(); ++i) {
-      blocks[i] = Mosaic(source, indices[i * indices.size() / blocks.size()]).block();
+      blocks[i] = block_of(examined(source, indices[i * indices.size() / blocks.size()]));
     }
     for (int64_t factor = std::min(size.first, size.second) / smallest_sprite; factor > 1;
          --factor) {
@@ -157,14 +149,14 @@ std::vector<std::string> describe_sheets(const ImageSource& source) {
   largest.resize(std::min<size_t>(largest.size(), 5));
   std::vector<std::string> lines;
   for (const int64_t index : largest) {
-    const Mosaic image(source, index);
+    const Mosaic image = examined(source, index);
     if (std::max(image.height, image.width) < 64) continue;
     const int64_t columns = count_strips(image, true);
     const int64_t rows = count_strips(image, false);
     if (columns * rows < 4) continue;
     lines.push_back(text(
         "{} looks like a sprite sheet, with {}x{} cells of {}x{}, and is taken as one picture; "
-        "save each cell as a file of its own",
+        "`cell` cuts it up",
         source.origin(index), columns, rows, image.width / columns, image.height / rows));
   }
   return lines;

@@ -8,6 +8,16 @@ namespace tapegrad::train {
 /// The longest side of pixel art.
 inline constexpr int64_t largest_sprite = 256;
 
+/// An image with one number for each pixel, which is 0 for all that are clear.
+struct Mosaic {
+  Mosaic() = default;
+  explicit Mosaic(const Array& pixels);
+
+  int64_t height = 0;
+  int64_t width = 0;
+  std::vector<uint32_t> colours;
+};
+
 /// Whether most images are small, with few colours and hard steps between them.
 bool looks_like_pixel_art(const ImageSource& source);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <numeric>
 
 #include "tapegrad/data/dataset.h"
 
@@ -22,11 +23,19 @@ class Selection : public Dataset {
  public:
   Selection(std::shared_ptr<const Dataset> all, std::vector<int64_t> indices)
       : all_(std::move(all)), indices_(std::move(indices)) {}
+  /// All of them.
+  explicit Selection(std::shared_ptr<const Dataset> all)
+      : all_(std::move(all)), indices_(all_->size()) {
+    std::iota(indices_.begin(), indices_.end(), 0);
+  }
 
   int64_t size() const override { return std::ssize(indices_); }
   Shape item_shape() const override { return all_->item_shape(); }
   void read(int64_t index, Random& random, std::span<float> item) const override {
     all_->read(indices_.at(index), random, item);
+  }
+  NamedTensors extras(int64_t index, Random& random) const override {
+    return all_->extras(indices_.at(index), random);
   }
   std::vector<std::string> classes() const override { return all_->classes(); }
   int64_t label(int64_t index) const override { return all_->label(indices_.at(index)); }
@@ -45,7 +54,8 @@ class Selection : public Dataset {
 
 /// Mirrors, moves and recolours a share of the pictures, and tells the network how, in the extra
 /// "augmentation" of `width` numbers. That is 0 for an untouched picture, as it is in sampling, so
-/// nothing of this shows in samples (Karras et al. 2022). No pixel is ever blended.
+/// nothing of this shows in samples (Karras et al. 2022). No pixel is ever blended, and an input
+/// changes as its picture does.
 class Augmented final : public Selection {
  public:
   Augmented(const Selection& pictures, double share, int64_t width)

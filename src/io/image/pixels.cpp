@@ -75,7 +75,7 @@ Array centre(const Array& pixels, int64_t height, int64_t width) {
   return too_wide ? keep(pixels, 1, width, height) : keep(pixels, 0, height, width);
 }
 
-void resample(const Array& from, const Array& to) {
+void resample(const Array& from, const Array& to, stbir_filter filter) {
   const auto size = [](const Array& array, int dim) { return static_cast<int>(array.size(dim)); };
   const int channels = size(from, 2);
   const int succeeded = stbir_resize(
@@ -83,8 +83,7 @@ void resample(const Array& from, const Array& to) {
       static_cast<int>(from.stride(0) * size_of(from.dtype())), to.bytes(), size(to, 1),
       size(to, 0), 0, from.dtype() == uint8 ? STBIR_TYPE_UINT8 : STBIR_TYPE_FLOAT, channels,
       has_alpha(channels) ? channels - 1 : STBIR_ALPHA_CHANNEL_NONE, 0, STBIR_EDGE_CLAMP,
-      STBIR_EDGE_CLAMP, STBIR_FILTER_CATMULLROM, STBIR_FILTER_CATMULLROM, STBIR_COLORSPACE_LINEAR,
-      nullptr);
+      STBIR_EDGE_CLAMP, filter, filter, STBIR_COLORSPACE_LINEAR, nullptr);
   require(succeeded, "resize: cannot make {} from {}", to, from);
   if (to.dtype() == uint8) return;
   // The cubic overshoots at edges.
@@ -117,7 +116,7 @@ Array with_channels(const Array& pixels, int64_t channels) {
   return result;
 }
 
-Array resize_to_cover(const Array& pixels, int64_t height, int64_t width) {
+Array resize_to_cover(const Array& pixels, int64_t height, int64_t width, Filter filter) {
   check("resize", pixels);
   require(height >= 1 && width >= 1 && height <= max_resized_side && width <= max_resized_side,
           "resize: each side takes 1 to {} pixels, but got {}x{}", max_resized_side, width, height);
@@ -125,7 +124,7 @@ Array resize_to_cover(const Array& pixels, int64_t height, int64_t width) {
   const Array part = centre(pixels, height, width);
   Array result = allocate("resize", {height, width, pixels.size(2)}, pixels.dtype());
   if (part.shape() != result.shape()) {
-    resample(part, result);
+    resample(part, result, filter == Filter::box ? STBIR_FILTER_BOX : STBIR_FILTER_CATMULLROM);
     return result;
   }
   const int64_t row_bytes = result.stride(0) * size_of(result.dtype());

@@ -31,7 +31,15 @@ Array to_byte_pixels(const Array& pixels);
 /// Dropping alpha lays the image over white, and dropping colour takes the luma of BT.601.
 Array with_channels(const Array& pixels, int64_t channels);
 
+enum class Filter : uint8_t { cubic, box };
+
 /// Scales the image to cover `height` x `width`, with antialiasing, and keeps the centre.
-Array resize_to_cover(const Array& pixels, int64_t height, int64_t width);
+Array resize_to_cover(const Array& pixels, int64_t height, int64_t width,
+                      Filter filter = Filter::cubic);
+
+inline Array enlarged(const Array& pixels, int64_t factor) {
+  if (factor == 1) return pixels;
+  return resize_to_cover(pixels, factor * pixels.size(0), factor * pixels.size(1));
+}
 
 }  // namespace tapegrad::io

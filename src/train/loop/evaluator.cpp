@@ -53,6 +53,7 @@ Evaluator::Evaluator(const TrainOptions& options, const ModelSettings& settings,
   const BorrowedRandom random;
   task_ = factory(setup_from({.task = options.task,
                               .data = options.data,
+                              .input = options.input,
                               .label_pattern = options.label_pattern,
                               .array = options.array},
                              settings, true));
@@ -123,6 +124,7 @@ std::map<std::string, double> evaluate(const SavedModel& model, const EvaluateOp
                                        const TaskFactory& factory) {
   Evaluator evaluator({.task = model.task(),
                        .data = options.data,
+                       .input = options.input,
                        .label_pattern = options.label_pattern,
                        .array = options.array},
                       model.settings, choose_device(options.device), factory);

@@ -22,6 +22,7 @@
 #include "train/distributed/warning_relay.h"
 #include "train/loop/divergence.h"
 #include "train/loop/evaluator.h"
+#include "train/loop/fine_tuning.h"
 #include "train/loop/overfitting.h"
 #include "train/loop/pace.h"
 #include "train/loop/plan.h"
@@ -76,8 +77,14 @@ class Run {
     if (!options_.validate.empty() && !status().finished() && processes_.is_first()) {
       TrainOptions held_out = options_;
       held_out.data = options_.validate;
+      if (!options_.validate_input.empty()) held_out.input = options_.validate_input;
       validator_.emplace(held_out, settings_, device_, factory);
       validator_->check_held_out(*task_->data(), options_);
+    }
+    // Losses on other data cannot be compared.
+    const std::string judged = validator_ ? validator_->data().fingerprint() : "";
+    if ((validator_ || task_->held_out()) && std::exchange(position_.best_data, judged) != judged) {
+      position_.best_loss.reset();
     }
   }
 
@@ -109,10 +116,7 @@ class Run {
       if (figures) divergence_.note(batch, figures->at("loss"));
       time_step();
       tally(figures);
-      if (recipe.guide_step > 0 && position_.step >= earliest_guide &&
-          position_.step == std::clamp(recipe.guide_step, plan_.steps / 11, plan_.steps / 4)) {
-        stepper_->keep_guide();
-      }
+      if (keeps_guide(recipe.guide_step)) stepper_->keep_guide(guide_of(stepper_->averaged()));
       if (is_due(options_.log_every) || validates()) log(plan_.lr * share);
       warnings_.pass();
       is_asked_to_stop |= processes_.any(callbacks_.on_step && !callbacks_.on_step(status()));
@@ -140,21 +144,20 @@ class Run {
   }
 
   void start(const TaskFactory& factory) {
-    const SavedModel init =
-        options_.init.empty() ? SavedModel() : without_guide(SavedModel::load(options_.init));
+    require(!options_.lora || !options_.init.empty(),
+            "train: `lora` needs a model to adapt in `init`");
+    const SavedModel init = options_.init.empty() ? SavedModel() : SavedModel::load(options_.init);
     const ScopedValue training(nn::models_are_for_training, device_ == cpu);
-    const auto is_strict = [&](const TaskType& type) {
-      return type.name == options_.task && !type.starts_from_any;
-    };
-    if (!options_.init.empty() && std::ranges::any_of(task_types(), is_strict)) {
-      init.require_task(options_.task);
-    }
+    if (!options_.init.empty()) check_start(options_.task, init);
     build(factory, init.settings);
-    try {
-      if (!options_.init.empty()) task_->start_from(init);
-    } catch (const Error& error) {
-      fail("the weights of {} (`init`) do not fit the model: {}", init.source, error.what());
-    }
+    StateDict guide;
+    if (!options_.init.empty()) guide = start_task(*task_, init, plan_.lora.has_value());
+    make_stepper();
+    stepper_->keep_guide(guide);
+  }
+
+  void make_stepper() {
+    if (plan_.lora) add_adapters(task_->model(), *plan_.lora);
     task_->to(device_);
     stepper_.emplace(*task_, plan_, options_.precision, processes_);
   }
@@ -165,8 +168,7 @@ class Run {
     SavedModel{.settings = saved.settings, .source = folder_.name()}.require_task(options_.task);
     build(factory, saved.settings);
     check_same_run(folder_.name(), saved, plan_, settings_);
-    task_->to(device_);
-    stepper_.emplace(*task_, plan_, options_.precision, processes_);
+    make_stepper();
     stepper_->load_from(saved);
     position_ = saved.position;
     saved_step_ = position_.step;
@@ -184,6 +186,12 @@ class Run {
     for (const std::string& line : task_->describe()) say(line);
     say(text("model: {} parameters{}", task_->model().parameter_count(),
              options_.init.empty() ? "" : ", from " + io::escaped(options_.init)));
+    if (plan_.lora) {
+      int64_t count = 0;
+      for (const Tensor& x : task_->model().parameters())
+        count += x.requires_grad() ? x.numel() : 0;
+      say(text("adapters: rank {}, with the {} parameters that are trained", *plan_.lora, count));
+    }
     say(device_ == cpu
             ? text("device: cpu, {} thread{}", num_threads(), num_threads() == 1 ? "" : "s")
             : text("device: {}, {}", device_name(device_), options_.precision));
@@ -212,6 +220,13 @@ class Run {
     const int64_t apart =
         options_.validate.empty() ? std::max<int64_t>(plan_.steps / 20, 200) : plan_.steps / 5;
     return is_due(std::max<int64_t>(apart / lines, 1) * lines);
+  }
+
+  /// While a budget is timed, the step that is due may move past the run.
+  bool keeps_guide(int64_t wanted) const {
+    const int64_t due = std::clamp(wanted, plan_.steps / 11, plan_.steps / 4);
+    if (wanted == 0 || due < earliest_guide || plan_.lora) return false;
+    return position_.step == due || (position_.step > due && !stepper_->has_guide());
   }
 
   bool is_budgeting() const { return plan_.minutes && !options_.steps; }
@@ -354,6 +369,8 @@ Status fit(const TrainOptions& options, const Callbacks& callbacks, const TaskFa
   processes.together([&] {
     check_options(run_options, options);
     require(!options.minutes || !options.steps, "train: give `minutes` or `steps`, but not both");
+    require(options.validate_input.empty() || !options.validate.empty(),
+            "train: `validate_input` needs `validate`");
     require(options.minutes.value_or(1) > 0, "train: `minutes` must be above 0");
     const BorrowedRandom random;
     const BorrowedThreads threads(options.threads);

@@ -41,46 +41,55 @@ std::vector<Option> array_options(ArrayOptions& options) {
                       "The array, npy file or column of the metadata that holds the labels")};
 }
 
+std::vector<Option> input_options(TrainOptions& options) {
+  return {text_option("input", "PATH", options.input,
+                      "What the model is given, to make the data's file of the same name"),
+          text_option("validate_input", "PATH", options.validate_input,
+                      "The same for the validation data (default: as for training)")};
+}
+
 std::vector<Option> run_options(TrainOptions& options) {
   auto& o = options;
   const auto every = [](const char* name, int64_t& steps, const char* help) {
     return number_option(name, steps, text("{} (default: {})", help, steps));
   };
-  return {required(text_option("data", "PATH", o.data,
-                               "A folder of images, clips or IDX files, or a file of arrays")),
-          required(text_option("out", "RUN", o.out,
-                               "The folder for the checkpoint, metrics and samples")),
-          switch_option("resume", o.resume, "Continue RUN if it has a checkpoint, else start it"),
-          switch_option("overwrite", o.overwrite, "Start afresh in a RUN that exists"),
-          text_option("model", "FILE", o.model,
-                      "The network's JSON config (default: one that suits the data)"),
-          text_option("init", "MODEL", o.init,
-                      "Start from the weights of a run, export or diffusers folder"),
-          text_option("validate", "PATH", o.validate,
-                      "Data that is never trained on, for validation_loss"),
-          number_option("steps", o.steps, "Steps in all (default: by the task and the data)", 1),
-          number_option("minutes", o.minutes, "Take as many steps as fit into this time", 0, 1e7),
-          number_option("batch_size", o.batch_size,
-                        "Samples in a step (default: by their size, up to 64)", 1),
-          number_option("lr", o.lr, "The highest learning rate (default: by model and optimiser)"),
-          optimizer_option(o.optimizer),
-          number_option("seed", o.seed, "Seeds the weights, the order and the noise (default: 0)"),
-          number_option("accumulate", o.accumulate,
-                        "Take each batch in N parts, in less memory (default: 1)", 1),
-          device_option(o.device),
-          choice_option("precision", o.precision,
-                        {{"fp32", float32}, {"bf16", bfloat16}, {"fp16", float16}},
-                        "The activations' type; 16 bits need a GPU (default: fp32)"),
-          number_option(
-              "threads", o.threads,
-              text("CPU threads of each process (default: an even share of the cores, here {})",
-                   available_cores()),
-              0, 1024),
-          every("log_every", o.log_every, "Steps for each line of metrics.jsonl"),
-          every("save_every", o.save_every, "Steps between checkpoints"),
-          every("sample_every", o.sample_every, "Steps between samples; 0 makes none"),
-          number_option("validate_every", o.validate_every,
-                        "Steps between validations (default: 5 to 20 in a run)")};
+  return {
+      required(text_option("data", "PATH", o.data,
+                           "A folder of images, clips or IDX files, or a file of arrays")),
+      required(
+          text_option("out", "RUN", o.out, "The folder for the checkpoint, metrics and samples")),
+      switch_option("resume", o.resume, "Continue RUN if it has a checkpoint, else start it"),
+      switch_option("overwrite", o.overwrite, "Start afresh in a RUN that exists"),
+      text_option("model", "FILE", o.model,
+                  "The network's JSON config (default: one that suits the data)"),
+      text_option("init", "MODEL", o.init,
+                  "Start from the weights of a run, export or diffusers folder"),
+      number_option("lora", o.lora, "Keep those weights, and train adapters of this rank", 1, 1024),
+      text_option("validate", "PATH", o.validate,
+                  "Data that is never trained on, for validation_loss"),
+      number_option("steps", o.steps, "Steps in all (default: by the task and the data)", 1),
+      number_option("minutes", o.minutes, "Take as many steps as fit into this time", 0, 1e7),
+      number_option("batch_size", o.batch_size,
+                    "Samples in a step (default: by their size, up to 64)", 1),
+      number_option("lr", o.lr, "The highest learning rate (default: by model and optimiser)"),
+      optimizer_option(o.optimizer),
+      number_option("seed", o.seed, "Seeds the weights, the order and the noise (default: 0)"),
+      number_option("accumulate", o.accumulate,
+                    "Take each batch in N parts, in less memory (default: 1)", 1),
+      device_option(o.device),
+      choice_option("precision", o.precision,
+                    {{"fp32", float32}, {"bf16", bfloat16}, {"fp16", float16}},
+                    "The activations' type; 16 bits need a GPU (default: fp32)"),
+      number_option(
+          "threads", o.threads,
+          text("CPU threads of each process (default: an even share of the cores, here {})",
+               available_cores()),
+          0, 1024),
+      every("log_every", o.log_every, "Steps for each line of metrics.jsonl"),
+      every("save_every", o.save_every, "Steps between checkpoints"),
+      every("sample_every", o.sample_every, "Steps between samples; 0 makes none"),
+      number_option("validate_every", o.validate_every,
+                    "Steps between validations (default: 5 to 20 in a run)")};
 }
 
 }  // namespace tapegrad::train

@@ -34,6 +34,7 @@ Json identity(const Plan& plan, const ModelSettings& settings) {
   Json all = Json::object({{text("the batch size (`batch_size`)"), plan.batch_size},
                            {text("the seed (`seed`)"), plan.seed},
                            {spelled("optimizer"), plan.optimizer},
+                           {spelled("lora"), plan.lora},
                            {spelled("flip"), plan.flip},
                            {text("the data set (`data`)"), plan.data}});
   for (const auto& [name, value] : settings) {
@@ -76,6 +77,7 @@ TrainOptions continued(TrainOptions options, const Plan& plan, const Position& p
   if (!options.batch_size) options.batch_size = plan.batch_size;
   if (!options.lr) options.lr = plan.lr;
   if (options.optimizer.empty()) options.optimizer = plan.optimizer;
+  if (!options.lora) options.lora = plan.lora;
   if (!options.seed) options.seed = plan.seed;
   if (!options.accumulate) options.accumulate = plan.accumulate;
   if (options.label_pattern.empty()) options.label_pattern = plan.label_pattern;
@@ -111,13 +113,14 @@ Plan make_plan(const TrainOptions& options, const Task& task) {
                .minutes = options.minutes,
                .batch_size = options.batch_size.value_or(recipe.batch_size),
                .lr = options.lr.value_or(recipe.lr),
+               .lora = options.lora,
                .seed = options.seed.value_or(0),
                .accumulate = options.accumulate.value_or(1),
                .conditional = options.conditional,
                .flip = options.flip,
                .label_pattern = options.label_pattern,
                .data = task.data()->fingerprint()};
-  if (recipe.prefers_muon) plan.optimizer = "muon";
+  if (recipe.prefers_muon && !options.lora) plan.optimizer = "muon";
   if (!options.optimizer.empty()) plan.optimizer = options.optimizer;
   require(plan.accumulate <= plan.batch_size,
           "train: a batch of {} cannot be taken in {} parts (`accumulate`)", plan.batch_size,

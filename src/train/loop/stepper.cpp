@@ -178,12 +178,6 @@ StateDict Stepper::result() const {
   return weights;
 }
 
-void Stepper::keep_guide() {
-  for (const auto& [name, weight] : averaged()) {
-    if (nn::split_name(name).first == "model") guide_["autoguide/" + name] = weight.to(cpu).clone();
-  }
-}
-
 void Stepper::save_to(Checkpoint& checkpoint) const {
   checkpoint.model = task_.model().state_dict();
   checkpoint.buffers = buffers_of(task_.model(), Role::unsaved_buffer);

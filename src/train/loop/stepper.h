@@ -30,9 +30,10 @@ class Stepper {
   std::optional<Figures> step(const Batch& batch, double rate_share);
 
   StateDict averaged() const;
-  /// Takes a copy of the main component's averaged weights.
-  void keep_guide();
-  /// The averaged weights, and that copy as "autoguide/...".
+  /// Keeps what guide_of() has made.
+  void keep_guide(const StateDict& guide) { guide_ = guide; }
+  bool has_guide() const { return !guide_.empty(); }
+  /// The averaged weights, and the guide.
   StateDict result() const;
 
   /// The model, the average and the optimiser.

@@ -35,6 +35,8 @@ template <class C, class Visit>
 void for_each_later_field(C& checkpoint, const Visit& visit) {
   visit("optimizer", checkpoint.plan.optimizer);
   visit("minutes", checkpoint.plan.minutes);
+  visit("lora", checkpoint.plan.lora);
+  visit("best_data", checkpoint.position.best_data);
   visit("best_loss", checkpoint.position.best_loss);
   visit("best_step", checkpoint.position.best_step);
 }
@@ -90,7 +92,7 @@ std::optional<RunInfo> run_info(const std::string& model) {
   const Position& at = run.position;
   const Status status = {at.step, run.plan.steps, at.loss, at.validation_loss, at.seconds};
   const Plan& plan = run.plan;
-  return RunInfo{status, plan.batch_size, plan.lr, plan.seed, plan.data, plan.optimizer};
+  return RunInfo{status, plan.batch_size, plan.lr, plan.seed, plan.data, plan.optimizer, plan.lora};
 }
 
 }  // namespace tapegrad::train

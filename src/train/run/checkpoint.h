@@ -19,6 +19,8 @@ struct Plan {
   int64_t batch_size = 0;
   double lr = 0;
   std::string optimizer = "adamw";
+  /// The rank of the adapters, if only they are trained.
+  std::optional<int64_t> lora = {};
   uint64_t seed = 0;
   int64_t accumulate = 1;
   bool conditional = false;
@@ -39,9 +41,11 @@ struct Position {
   /// As last logged.
   std::optional<double> loss = {};
   std::optional<double> validation_loss = {};
-  /// The lowest validation loss, and its step.
+  /// The lowest validation loss and its step, with the fingerprint of `validate`, if that was
+  /// given.
   std::optional<double> best_loss = {};
   int64_t best_step = 0;
+  std::string best_data = {};
 };
 
 /// All that resuming needs. docs/checkpoints.md has the format.

@@ -96,7 +96,8 @@ void RunFolder::claim(const TrainOptions& options) const {
   if (!options.resume || !has_checkpoint()) outputs.reads_model(options.init);
   // A search of the data passes over a run, so one may lie in it if that hides nothing else.
   const bool hides_nothing = is_own || std::filesystem::is_empty(path_);
-  for (const std::string& data : {options.data, options.validate}) {
+  for (const std::string& data :
+       {options.data, options.input, options.validate, options.validate_input}) {
     if (!hides_nothing || !io::is_subfolder(path_, data)) outputs.reads(data);
   }
   outputs.claim_folder(path_);

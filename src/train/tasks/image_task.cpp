@@ -5,10 +5,11 @@
 #include "core/check.h"
 #include "data/image/small_sets.h"
 #include "io/file.h"
+#include "io/image/pixels.h"
 #include "nn/saved/model_files.h"
 #include "tapegrad/autograd/media.h"
+#include "tapegrad/autograd/ops.h"
 #include "tapegrad/nn/diffusion/pipeline.h"
-#include "tapegrad/nn/models/folded_unet.h"
 #include "train/tasks/copies.h"
 #include "train/tasks/picture_defaults.h"
 
@@ -17,15 +18,6 @@ namespace {
 
 /// No run of minutes learns more pictures than this by heart.
 constexpr int64_t largest_small_set = 10'000;
-
-/// The width of a UNet's time embedding. Another network may take no embedding, and has 0.
-int64_t embedding_width(const DiffusionModel& model) {
-  const Json config = model.network().json();
-  const Json name = config["_class_name"];
-  if (name != "UNet2DModel" && name != nn::FoldedUNet::class_name) return 0;
-  return config.get<std::optional<int64_t>>("time_embedding_dim", {})
-      .value_or(4 * model.network().width());
-}
 
 /// What a run does against learning its pictures by heart. It is the setting "small_set".
 struct SmallSet {
@@ -47,7 +39,7 @@ struct SmallSet {
     const double share = options.extra_or(
         "hold_out", holds_out ? std::min({0.1, (10 / count) + 0.03, 128 / count}) : 0);
     held_out = choose_held_out(images, std::llround(share * count));
-    if (embedding_width(model) > 0) {
+    if (model.network().embedding_width() > 0) {
       augmented = options.extra_or("augment", is_small ? std::min(0.5, 150 / count) : 0);
     }
   }
@@ -56,6 +48,13 @@ struct SmallSet {
   /// The share of pictures.
   double augmented = 0;
 };
+
+Tensor in_rgba(const Tensor& pictures) {
+  const int64_t channels = pictures.size(1);
+  const Tensor colour = pictures.narrow(1, 0, channels >= 3 ? 3 : 1);
+  const Tensor last = pictures.narrow(1, channels - 1, 1);
+  return cat({colour.expand({-1, 3, -1, -1}), io::has_alpha(channels) ? last : ones_like(last)}, 1);
+}
 
 std::shared_ptr<const Selection> all_but(const std::vector<int64_t>& held_out,
                                          const std::shared_ptr<const Dataset>& images) {
@@ -76,13 +75,13 @@ std::shared_ptr<const Dataset> repeated(const std::vector<int64_t>& held_out,
 
 class ImageTask : public DiffusionTask {
  public:
-  ImageTask(const TaskSetup& setup, DiffusionModel model,
-            const std::shared_ptr<const ImageDataset>& images, SmallSet small)
-      : DiffusionTask(setup, std::move(model), images),
-        images_(images),
+  ImageTask(const TaskSetup& setup, DiffusionModel model, const PictureData& data, SmallSet small)
+      : DiffusionTask(setup, std::move(model), data.images),
+        images_(data.images),
+        reading_(data.reading),
         small_(std::move(small)),
-        trained_(all_but(small_.held_out, images)),
-        held_out_(repeated(small_.held_out, images)) {}
+        trained_(all_but(small_.held_out, data.tagged())),
+        held_out_(repeated(small_.held_out, data.tagged())) {}
 
   std::shared_ptr<const Dataset> data() const override {
     return small_.augmented > 0 ? augmented_ : trained_;
@@ -92,6 +91,7 @@ class ImageTask : public DiffusionTask {
 
   ModelSettings settings() const override {
     ModelSettings settings = DiffusionTask::settings();
+    if (reading_ != Json::object()) settings["reading"] = reading_.dump();
     if (small_.held_out.empty() && small_.augmented == 0) return settings;
     settings["small_set"] =
         Json::object({{"held_out", small_.held_out}, {"augmented", small_.augmented}}).dump();
@@ -117,22 +117,29 @@ class ImageTask : public DiffusionTask {
     return lines;
   }
 
-  /// One grid, always from the same noise, with a column for each class.
+  /// One grid, always from the same noise, with a column for each class. Of pairs it has rows of
+  /// inputs, results and the data.
   void write_samples(const SavedModel& averaged, const std::string& stem,
                      Device device) const override {
     const Pipeline pipeline(averaged, device);
+    if (images_->input_channels() > 0) {
+      const Batch batch = examples(8);
+      std::vector<Tensor> rows = {batch["input"], made_for(batch, pipeline), batch.images};
+      for (Tensor& row : rows) row = in_rgba(unpadded(row));
+      return save_preview(stem + ".png", cat(rows), 8);
+    }
     const int64_t classes = std::ssize(pipeline.config().classes);
     const int64_t columns = classes >= 2 && classes <= 16 ? classes : 4;
     const int64_t rows = std::max<int64_t>(std::min<int64_t>(recipe().batch_size, 16) / columns, 1);
-    save_preview(stem + ".png", pipeline.sample({.count = rows * columns}), columns);
+    save_preview(stem + ".png", made_for(examples(rows * columns), pipeline), columns);
   }
 
   std::vector<std::string> conclude(const SavedModel& averaged, int64_t steps,
                                     Device device) const override {
-    if (images_->size() > largest_small_set) return {};
+    if (images_->size() > largest_small_set || images_->input_channels() > 0) return {};
     // As many as take a few percent of the run.
     const int64_t count = std::clamp<int64_t>(round_up(steps / 32, 4), 4, 64);
-    const Tensor samples = Pipeline(averaged, device).sample({.count = count});
+    const Tensor samples = made_for(examples(count), Pipeline(averaged, device));
     const std::vector<Nearest> nearest = find_nearest(samples, *trained_);
     const int64_t copies = std::ranges::count_if(nearest, &Nearest::is_copied);
     const double share = static_cast<double>(copies) / static_cast<double>(count);
@@ -147,6 +154,26 @@ class ImageTask : public DiffusionTask {
   }
 
  private:
+  /// Always the same items, and held-out ones if there are any.
+  Batch examples(int64_t count) const {
+    return Loader(held_out_ ? held_out_ : trained_, {.batch_size = count, .workers = 0}).batch(0);
+  }
+
+  /// Samples for the items' tags and inputs.
+  Tensor made_for(const Batch& items, const Pipeline& pipeline) const {
+    SampleOptions options = {.count = items.images.size(0)};
+    if (items.contains("tags")) options.inputs["tags"] = items["tags"];
+    if (items.contains("input")) {
+      options.inputs["input"] = items["input"];
+      if (items.labels.defined()) options.inputs["labels"] = items.labels;
+    }
+    return pipeline.sample(options);
+  }
+
+  Tensor unpadded(const Tensor& items) const {
+    return items.narrow(2, 0, images_->height()).narrow(3, 0, images_->width());
+  }
+
   void save_preview(const std::string& path, const Tensor& samples, int64_t columns) const {
     const int64_t side = std::max(samples.size(2), samples.size(3));
     const int64_t zoom = images_->is_pixel_art() ? std::clamp<int64_t>(160 / side, 1, 32) : 1;
@@ -154,18 +181,29 @@ class ImageTask : public DiffusionTask {
   }
 
   std::shared_ptr<const ImageDataset> images_;
+  Json reading_;
   SmallSet small_;
   std::shared_ptr<const Selection> trained_;
   std::shared_ptr<const Dataset> held_out_;
   std::shared_ptr<const Selection> augmented_ =
-      std::make_shared<Augmented>(*trained_, small_.augmented, embedding_width(model()));
+      std::make_shared<Augmented>(*trained_, small_.augmented, model().network().embedding_width());
 };
 
 std::vector<Option> image_options(TrainOptions& options) {
   auto& extra = options.extra;
   return joined(
       {diffusion_options(options),
-       {switch_option("flip", options.flip, "Mirror images at random"),
+       input_options(options),
+       {number_option("upscale", options.upscale, "Learn to enlarge N times, from the data alone",
+                      2, 8),
+        choice_option(
+            "restore", extra["restore"], {{"yes", true}, {"no", false}},
+            "Correct an input in one pass, rather than draw anew (default: if it is alike)"),
+        switch_option("captions", options.captions,
+                      "Learn tags, from NAME.txt beside each image or from a metadata table"),
+        size_option("cell", options.cell_width, options.cell_height,
+                    "Cut sprite sheets into cells, and leave out the empty ones"),
+        switch_option("flip", options.flip, "Mirror images at random"),
         choice_option("pixel_art", extra["pixel_art"], {{"yes", true}, {"no", false}},
                       "Never smooth, and keep to the palette (default: as the images look)"),
         number_option<Json, int64_t>(
@@ -181,35 +219,15 @@ std::vector<Option> image_options(TrainOptions& options) {
 }
 
 std::unique_ptr<Task> make_image_task(const TaskSetup& setup) {
-  const TrainOptions& options = setup.options;
   const NetworkChoice choice(setup);
-  std::optional<nn::PixelsConfig> pixels;
-  if (setup.base.contains("pixels")) {
-    pixels = nn::PixelsConfig::from_json(setup.base.at("pixels"), "the model");
-  }
-  ArrayOptions array = options.array;
-  array.labels = choice.labels.column;
-  const auto images = std::make_shared<ImageDataset>(
-      options.data,
-      ImageDatasetOptions{.height = choice.height,
-                          .width = choice.width,
-                          .channels = choice.channels,
-                          .flip = options.flip && !setup.held_out,
-                          .labels = choice.labels,
-                          .held_out = setup.held_out && has_held_out_images(options.data),
-                          .array = array,
-                          .pixel_art = setup.starts_a_run()
-                                           ? options.extra_or<std::optional<bool>>("pixel_art", {})
-                                           : pixels && !pixels->palette.empty()});
-  if (setup.starts_a_run()) pixels = choose_pixels(*images);
-  nn::Model parts;
-  if (pixels) parts.add("pixels", nn::Pixels(*pixels));
-  DiffusionModel model = choice.model(std::move(parts), images->item_shape(), images->classes(),
-                                      picture_defaults(setup, *images, pixels));
-  if (setup.base.empty() && embedding_width(model) > 0) start_quietly(model.network());
-  images->pad_to_multiple(model.network().size_multiple());
-  SmallSet small(setup, *images, model);
-  return std::make_unique<ImageTask>(setup, std::move(model), images, std::move(small));
+  const PictureData data(setup, choice);
+  ImageDataset& images = *data.images;
+  DiffusionModel model = choice.model(data.parts(), images.item_shape(), images.classes(),
+                                      picture_defaults(setup, data));
+  if (setup.base.empty()) start_quietly(model.network());
+  images.pad_to_multiple(model.network().size_multiple());
+  SmallSet small(setup, images, model);
+  return std::make_unique<ImageTask>(setup, std::move(model), data, std::move(small));
 }
 
 const bool has_image_task = register_task(

@@ -2,31 +2,10 @@
 
 #include "core/check.h"
 #include "nn/diffusion/config.h"
-#include "tapegrad/io/file_info.h"
 #include "tapegrad/nn/models/dit.h"
 #include "tapegrad/nn/models/folded_unet.h"
 
 namespace tapegrad::train {
-namespace {
-
-Option size_option(TrainOptions& o) {
-  const auto set = [&o](const std::string& given) {
-    const size_t cross = given.find_first_of("xX");
-    try {
-      o.width = parse_number<int64_t>("size", given.substr(0, cross), 1, io::max_resized_side);
-      o.height = parse_number<int64_t>("size", given.substr(cross + 1), 1, io::max_resized_side);
-    } catch (const OptionError&) {
-      Option::reject("size", text("WxH or N, from 1 to {}", io::max_resized_side), given);
-    }
-  };
-  // A program may set one side alone.
-  const auto get = [&o] {
-    return text("{}x{}", o.width != 0 ? o.width : o.height, o.height != 0 ? o.height : o.width);
-  };
-  return {"size", "WxH", "Convert to this, or to NxN (default: as suits the data)", set, get};
-}
-
-}  // namespace
 
 nn::UNet2dConfig default_unet(int64_t pixels, const std::array<int64_t, 3>& widths) {
   const int64_t deep = std::max<int64_t>(widths[2], 128);
@@ -57,7 +36,8 @@ std::vector<Option> diffusion_options(TrainOptions& options) {
           text_option("label_pattern", "REGEX", options.label_pattern,
                       "Take each class from the first group in the file's name"),
           array_options(options.array).back(),
-          size_option(options),
+          size_option("size", options.width, options.height,
+                      "Convert to this, or to NxN (default: as suits the data)"),
           number_option("channels", options.channels,
                         "Channels of the images or clips (default: the data's)", 1, 4)};
 }
@@ -89,7 +69,7 @@ NetworkChoice::NetworkChoice(const TaskSetup& setup) : setup_(setup) {
   }
   if (setup.held_out && base_pipeline_) {
     labels.classes = base_pipeline_->classes;
-    labels.enabled = !labels.classes.empty();
+    labels.enabled = !labels.classes.empty() && !setup.base.contains("unlabelled");
     const auto as_trained = [&](const char* setting, std::string& value) {
       if (!value.empty() || !setup.base.contains(setting)) return;
       value = Json::parse(setup.base.at(setting), setting).as<std::string>();
@@ -117,13 +97,13 @@ void NetworkChoice::take_model_file(const std::string& path) {
     return changes_.has(key) || (changes_.has("_class_name") && config.has(key));
   };
   const nn::NetworkSizes sizes(config);
-  require(sizes.out_channels == sizes.in_channels,
+  require(sizes.out_channels == sizes.in_channels || !setup_.options.input.empty(),
           "{}: out_channels must equal in_channels, {}, but is {}", changes_.source(),
           sizes.in_channels, sizes.out_channels);
   require(!sets("num_class_embeds") || sizes.num_class_embeds == 0 || labels.enabled,
           "{}: num_class_embeds makes this model conditional; add `conditional`",
           changes_.source());
-  if (sets("in_channels") || sets("out_channels")) channels = sizes.in_channels;
+  if (sets("in_channels") || sets("out_channels")) channels = sizes.out_channels;
   if (sets("sample_size") && sizes.sample_size.size() == 2) {
     height = sizes.sample_size[0];
     width = sizes.sample_size[1];
@@ -156,10 +136,20 @@ DiffusionModel NetworkChoice::model(nn::Model parts, const Shape& shape,
   if (pipeline.schedule.objective != Objective::noise) pipeline.sampler.sampler = defaults.sampler;
   pipeline.noise_shift = defaults.noise_shift;
   pipeline.weighs_levels = pipeline.schedule.objective == Objective::sample;
-  if (base_pipeline_ && (!objective || *objective == base_pipeline_->schedule.objective)) {
+  if (defaults.restores) {
+    pipeline.restores = true;
+    pipeline.weighs_levels = false;
+    pipeline.sampler.steps = 1;
+  }
+  if (base_pipeline_ && base_pipeline_->restores == defaults.restores &&
+      (!objective || *objective == base_pipeline_->schedule.objective)) {
     pipeline = *base_pipeline_;
   }
   if (setup_.starts_a_run()) pipeline.autoguidance = defaults.autoguidance;
+  require(setup_.options.extra_or<int64_t>("patch", 0) != 1 ||
+              config["_class_name"] != nn::FoldedUNet::class_name,
+          "train: `patch` is 1, but this model folds pixels into patches, and its weights fit no "
+          "other");
   if (defaults.patch > 1) {
     const Json name = config["_class_name"];
     require((name == "UNet2DModel" || name == nn::FoldedUNet::class_name) &&
@@ -171,11 +161,26 @@ DiffusionModel NetworkChoice::model(nn::Model parts, const Shape& shape,
     pipeline.sampler.timestep_spacing = Spacing::trailing;
     pipeline.height = shape[1];
     pipeline.width = shape[2];
-    if (pipeline.classes != classes) pipeline.guidance = classes.empty() ? 1 : defaults.guidance;
-    pipeline.classes = classes;
-    config = fitted_to_data(config, shape, std::ssize(classes));
+    std::vector<std::string> all = classes;
+    // Adapters add to what their source can do.
+    if (setup_.options.lora && base_pipeline_) {
+      std::ranges::copy_if(base_pipeline_->classes, std::back_inserter(all), [&](const auto& name) {
+        return std::ranges::count(classes, name) == 0;
+      });
+    }
+    const bool has_tags = !defaults.vocabulary.tags().empty();
+    if (pipeline.classes != all || (has_tags && setup_.starts_a_run())) {
+      pipeline.guidance = all.empty() && !has_tags ? 1 : defaults.guidance;
+    }
+    pipeline.classes = all;
+    config = fitted_to_data(config, shape, std::ssize(all), defaults.input_channels);
   }
-  parts.add("model", config);
+  const auto* added = dynamic_cast<const nn::DenoisingNetwork*>(&parts.add("model", config));
+  if (added != nullptr && !defaults.vocabulary.tags().empty()) {
+    require(added->embedding_width() > 0,
+            "train: `captions` needs a network with an embedding_width()");
+    parts.add("tags", nn::Tags(defaults.vocabulary, added->embedding_width()));
+  }
   // The library's own networks have checked their keys from their text.
   const Json name = config["_class_name"];
   if (name != "UNet2DModel" && name != nn::DiTConfig::class_name) config.reject_unknown_keys();

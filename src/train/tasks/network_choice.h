@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tapegrad/nn/diffusion/tags.h"
 #include "tapegrad/nn/models/unet2d.h"
 #include "tapegrad/train/diffusion_task.h"
 
@@ -28,6 +29,10 @@ struct ModelDefaults {
   Sampler sampler = Sampler::dpmpp_2m;
   double noise_shift = 1;
   double autoguidance = 1;
+  /// Those of a picture that the network is given.
+  int64_t input_channels = 0;
+  bool restores = false;
+  nn::Vocabulary vocabulary = nn::Vocabulary();
 };
 
 /// What the options and the base model settle before the data is opened. Sizes of 0 are left to it.

@@ -1,16 +1,17 @@
 #include "train/tasks/picture_defaults.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
 
 #include "core/arithmetic.h"
 #include "core/check.h"
-#include "data/image/small_sets.h"
 #include "io/file.h"
-#include "io/image/pixels.h"
 #include "tapegrad/autograd/ops/arithmetic.h"
 #include "tapegrad/core/threads.h"
+#include "tapegrad/nn/diffusion/input_picture.h"
 #include "tapegrad/nn/models/folded_unet.h"
 #include "tapegrad/train/processes.h"
 
@@ -52,38 +53,40 @@ int64_t patch_of(const DiffusionModel& model) {
 
 }  // namespace
 
-std::optional<nn::PixelsConfig> choose_pixels(const ImageDataset& images) {
-  // A palette needs nearly all pictures, and the other measures only a few.
-  const int64_t values = images.is_pixel_art() ? 1 << 24 : 1 << 20;
-  const int64_t stride = ceil_div(images.size() * images.item_shape().numel(), values);
-  const auto config = nn::PixelsConfig::measure(
-      read_items(images, 0, ceil_div(images.size(), stride), stride), images.is_pixel_art());
-  const bool is_drawn = io::has_alpha(config.channels) || images.is_pixel_art() || config.grain;
-  return is_drawn ? std::optional(config) : std::nullopt;
-}
-
-ModelDefaults picture_defaults(const TaskSetup& setup, const ImageDataset& images,
-                               const std::optional<nn::PixelsConfig>& pixels) {
+ModelDefaults picture_defaults(const TaskSetup& setup, const PictureData& data) {
+  const ImageDataset& images = *data.images;
+  const bool pixels = data.pixels.has_value();
   const TrainOptions& options = setup.options;
   const int64_t area = images.height() * images.width();
   const bool is_free = setup.base.empty() && options.model.empty();
-  const bool folds = is_free && area > int64_t{32} * 32 &&
+  const bool folds = is_free && !data.restores && area > int64_t{32} * 32 &&
                      options.objective.value_or(Objective::velocity) == Objective::velocity;
   const auto suitable = static_cast<int64_t>(std::clamp(std::ceil(std::sqrt(area) / 40), 2.0, 4.0));
   ModelDefaults defaults = {.guidance = 1.5,
                             .patch = options.extra_or<int64_t>("patch", folds ? suitable : 1),
                             .sampler = pixels ? Sampler::euler : Sampler::dpmpp_2m,
                             .noise_shift = pixels || folds ? 1.7 : 1,
-                            .autoguidance = 2};
+                            .autoguidance = 2,
+                            .input_channels = data.restores ? 0 : images.input_channels(),
+                            .restores = data.restores,
+                            .vocabulary = data.vocabulary};
   if (pixels) defaults.autoguidance = defaults.patch > 1 ? 4 : 2.6;
-  if (!images.classes().empty()) defaults.autoguidance = pixels ? 2 : 1.5;
+  const bool has_tags = !data.vocabulary.tags().empty();
+  if (!images.classes().empty() || has_tags) defaults.autoguidance = pixels ? 2 : 1.5;
+  if (images.input_channels() > 0) defaults.autoguidance = 1.5;
+  if (data.restores) {
+    defaults.objective = Objective::sample;
+    defaults.guidance = defaults.autoguidance = 1;
+  }
   if (!is_free) return defaults;
 
   if (pixels && defaults.patch == 1) defaults.objective = Objective::sample;
   const int64_t places = ceil_div(area, defaults.patch * defaults.patch);
   std::array widths = scale_of(options, images.size(), places).widths;
   for (int64_t& width : widths) width = std::max(width, 16 * defaults.patch);
-  defaults.unet = default_unet(places, widths);
+  // Restoring needs only a pixel's surroundings.
+  defaults.unet = default_unet(data.restores ? std::min<int64_t>(places, 1024) : places, widths);
+  defaults.unet->add_attention = !data.restores;
   return defaults;
 }
 
@@ -91,7 +94,7 @@ Recipe picture_recipe(Recipe recipe, const TrainOptions& options, const Diffusio
                       int64_t count) {
   const Shape shape = model.padded_shape();
   const int64_t places = shape.numel() / shape[0] / patch_of(model) / patch_of(model);
-  recipe.steps = default_steps(count);
+  recipe.steps = options.lora ? 1000 : default_steps(count);
   recipe.batch_size = std::clamp(static_cast<int64_t>(std::bit_floor<uint64_t>(65536 / places)),
                                  int64_t{4}, scale_of(options, count, places).batch_size);
   recipe.prefers_muon = true;
@@ -101,6 +104,10 @@ Recipe picture_recipe(Recipe recipe, const TrainOptions& options, const Diffusio
 }
 
 void start_quietly(const nn::DenoisingNetwork& network) {
+  if (dynamic_cast<const nn::UNet2d*>(&network) == nullptr &&
+      dynamic_cast<const nn::FoldedUNet*>(&network) == nullptr) {
+    return;
+  }
   constexpr std::array<std::pair<const char*, double>, 4> factors = {
       {{"conv_out.", 0}, {".conv2.", 0.05}, {".to_out.", 0.05}, {"class_embedding.", 0.3}}};
   for (const auto& [name, weight] : network.state_dict()) {
@@ -120,6 +127,19 @@ std::vector<std::string> describe_choices(const DiffusionModel& model) {
     } else if (config.grain) {
       lines.emplace_back("samples: this is flat art, so they are cleaned of grain");
     }
+  }
+  for (const nn::Tags* tags : model.all<nn::Tags>()) {
+    const std::vector<std::string>& all = tags->vocabulary().tags();
+    const std::span first(all.begin(), std::min<size_t>(all.size(), 12));
+    lines.push_back(text("{} tags: {}{}", all.size(),
+                         io::escaped(fmt::to_string(fmt::join(first, ", "))),
+                         first.size() < all.size() ? ", ..." : ""));
+  }
+  if (!model.all<nn::InputPicture>().empty()) {
+    lines.push_back(model.config().restores
+                        ? text("pairs: the model corrects its input in one pass, and invents "
+                               "nothing (`restore`)")
+                        : text("pairs: the model draws a new picture from its input (`restore`)"));
   }
   const Json network = model.network().json();
   std::string line = text("network: {}", io::escaped(network.get<std::string>("_class_name")));

@@ -3,12 +3,12 @@
 #include <utility>
 
 #include "core/check.h"
-#include "data/find_files.h"
 #include "io/audio/audio.h"
 #include "io/file.h"
 #include "io/folder.h"
 #include "tapegrad/data/audio_dataset.h"
 #include "tapegrad/nn/audio/audio_codec.h"
+#include "train/run/file_jobs.h"
 
 namespace tapegrad::train {
 namespace {
@@ -27,9 +27,9 @@ Pass pass_through(const SavedModel& model, Device device, const VocodeOptions& v
   };
 }
 
-/// Where a clip goes in a folder. One whose format cannot be written becomes a WAV.
-std::string path_in(const std::string& folder, const std::string& name) {
-  return folder + "/" + name + (io::is_writable_audio(name) ? "" : ".wav");
+/// A clip whose format cannot be written becomes a WAV.
+std::string writable_name(const std::string& name) {
+  return name + (io::is_writable_audio(name) ? "" : ".wav");
 }
 
 }  // namespace
@@ -40,22 +40,8 @@ void reconstruct(const SavedModel& model, const ReconstructOptions& options) {
   const bool is_folder = io::is_folder(in);
   const Progress of_clips = is_folder ? std::exchange(vocode.progress, {}) : Progress();
   const Pass pass = pass_through(model, device, vocode);
-  outputs.reads(in).claim_folder(out);
-
-  std::vector<std::pair<std::string, std::string>> jobs;
-  if (is_folder) {
-    const AudioFolder folder(in, {}, Split::all);
-    const DataFiles& files = folder.files();
-    for (int64_t i = 0; i < files.size(); ++i) {
-      jobs.emplace_back(files.path(i), path_in(out, files[i].name));
-      outputs.reads(files.path(i));  // It may be a link to a file elsewhere.
-    }
-  } else {
-    const bool into_folder = io::is_folder(out) || io::extension(out).empty();
-    jobs.emplace_back(in, into_folder ? path_in(out, std::string(base_name(in))) : out);
-  }
-  for (const auto& [from, to] : jobs) outputs.claim(to, from);
-
+  const auto find = [&] { return AudioFolder(options.in, {}, Split::all).files(); };
+  const std::vector<FileJob> jobs = claim_jobs(in, out, find, writable_name, outputs);
   for (int64_t done = 0; const auto& [from, to] : jobs) {
     io::make_parent_folders(to);
     pass(from, to);

@@ -1,8 +1,10 @@
+#include <algorithm>
 #include <mutex>
 #include <set>
 
 #include "core/check.h"
 #include "io/file.h"
+#include "tapegrad/nn/lora.h"
 #include "train/loop/plan.h"
 
 namespace tapegrad::train {
@@ -37,11 +39,14 @@ std::vector<Phase> Task::phases() {
 }
 
 void Task::start_from(const SavedModel& saved) {
-  StateDict weights = saved.weights;
+  const StateDict ours = model().state_dict();
+  const bool is_adapted =
+      std::ranges::any_of(ours, [](const auto& entry) { return entry.first.ends_with("lora_A"); });
+  StateDict weights = is_adapted ? saved.weights : nn::merged_lora(saved.weights);
   std::set<std::string> theirs;
   for (const auto& entry : weights) theirs.insert(nn::split_name(entry.first).first);
   std::set<std::string> dropped = theirs;
-  for (const auto& [name, own] : model().state_dict()) {
+  for (const auto& [name, own] : ours) {
     const std::string component = nn::split_name(name).first;
     dropped.erase(component);
     if (!theirs.contains(component) || name.find("lora_") != std::string::npos) {

@@ -5,6 +5,7 @@
 
 namespace tapegrad {
 
+class Canvas;
 struct SampleOptions;
 
 namespace nn {
@@ -26,6 +27,8 @@ class Conditioner : public Component {
                               int64_t /*count*/) const {
     return {};
   }
+  /// Whether inputs() follows SampleOptions::prompt.
+  virtual bool takes_prompt() const { return false; }
 };
 
 /// Where a network works, such as on spectrograms. Without one, it works on the data as it is.
@@ -61,6 +64,9 @@ struct PipelineConfig {
   /// Whether the loss divides each error by its level's spread, down to 0.3. That suits the
   /// objective `sample`, whose errors otherwise count for nothing at low noise.
   bool weighs_levels = false;
+  /// Whether the network sees the condition "picture" in place of noisy data, and says what to add
+  /// to it. That takes one step and invents nothing. The objective must be `sample`.
+  bool restores = false;
 };
 
 /// The parts of a diffusion model, as training and sampling share them. The component "model" is
@@ -90,15 +96,16 @@ class DiffusionModel : public nn::Model {
   /// Of one sample, as in (channels, height, width), and the same as the network takes it.
   Shape sample_shape() const;
   Shape padded_shape() const;
-  /// If x (N, channels, ...) has a sample's size, repeats its edges up to the network's.
-  Tensor padded(const Tensor& x) const;
 
   /// All but "task".
   ModelSettings settings() const;
 
  private:
   /// The conditions, and the blanks of those that have one.
-  std::pair<NamedTensors, NamedTensors> conditions(const NamedTensors& inputs) const;
+  std::pair<NamedTensors, NamedTensors> conditions(const NamedTensors& inputs,
+                                                   const Canvas& canvas) const;
+  Tensor predict(const nn::DenoisingNetwork& network, const Tensor& noisy, const Tensor& timesteps,
+                 NamedTensors conditions) const;
 
   const nn::DenoisingNetwork* network_ = &get<nn::DenoisingNetwork>();
   const nn::DenoisingNetwork* guide_ = nullptr;

@@ -36,6 +36,8 @@ class DenoisingNetwork : public Component {
   virtual int64_t size_multiple() const { return 1; }
   /// The channels of its first layer, from which the default rate and batch follow.
   virtual int64_t width() const { return 32; }
+  /// The width of the condition "embedding", which tags and augmentation need. 0 takes none.
+  virtual int64_t embedding_width() const { return 0; }
 
   /// Adapts the weights of a network with other classes. Label i is to start as that network's
   /// `labels[i]`. If there are no labels, everything is to start as its label `none`.

@@ -18,13 +18,24 @@ struct SampleOptions {
   std::optional<Sampler> sampler = {};
   /// One class for all samples. Without it, a conditional model cycles through its classes.
   std::string label = {};
-  /// 1 is no guidance, by the class or by a guide, and 0 ignores the class.
+  /// Tags to follow, as in "blue, box", and tags to steer away from.
+  std::string prompt = {};
+  std::string negative = {};
+  /// 1 is no guidance, by the class, the tags or a guide, and 0 ignores the class and the tags.
   std::optional<double> guidance = {};
   uint64_t seed = 0;
   /// Makes variations of this sample (channels, height, width), or of one for each result.
   Tensor from = {};
-  /// How far they stray, from 0 to 1.
-  double strength = 0.6;
+  /// Draws `from` anew only where this (1, height, width) is above 0.5, and keeps the rest exactly.
+  /// The two may have any size.
+  Tensor mask = {};
+  /// How far they stray, from 0 to 1: by default 0.6, or 1 with a mask.
+  std::optional<double> strength = {};
+  /// Another size than the model was trained on.
+  int64_t height = 0;
+  int64_t width = 0;
+  /// Makes pictures whose opposite edges meet without a seam.
+  bool tile = false;
   /// Unit normal noise (N, channels, height, width) to start from. It sets the count.
   Tensor noise = {};
   /// The number of the first sample. A sample depends on the seed and its number alone, so a long
@@ -55,6 +66,9 @@ class Pipeline {
 
   /// (count, channels, height, width) on the CPU, in about [-1, 1].
   Tensor sample(const SampleOptions& options = {}) const;
+  /// What a model of pairs makes of a picture (1 to 4 channels, height, width) in [-1, 1], of any
+  /// size. The result is as sample()'s.
+  Tensor apply(const Tensor& picture, SampleOptions options = {}) const;
   /// Takes samples out of the model's space, if it has one that `sample` does not leave by itself.
   Tensor decode(const Tensor& samples) const;
 
@@ -72,9 +86,6 @@ class Pipeline {
   SavedModel saved() const;
 
  private:
-  Tensor sample_batch(const SampleOptions& options, int64_t offset, int64_t count,
-                      const Progress& progress) const;
-
   ModelSettings settings_;
   Held<std::shared_ptr<const DiffusionModel>> model_;
 };

@@ -58,6 +58,8 @@ class Cancelled : public Error {
 struct DenoiseOptions {
   /// Data to start part-way from, which broadcasts to the noise.
   Tensor from = {};
+  /// Where this is 0, `from` is kept, and the rest is drawn to fit it. It broadcasts, too.
+  Tensor mask = {};
   /// The share of the steps that `from` goes through: 0 keeps it, and 1 keeps next to nothing.
   double strength = 0.6;
   /// The source of the noise that ddpm adds, and ddim with an eta.

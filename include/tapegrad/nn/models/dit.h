@@ -63,6 +63,7 @@ class DiT : public DenoisingNetwork {
   int64_t size_multiple() const override { return config_.patch_size; }
   /// A quarter of a token's, so that the default rate falls to about the paper's at its size.
   int64_t width() const override { return config_.width() / 4; }
+  int64_t embedding_width() const override { return config_.width(); }
   StateDict relabelled(StateDict weights, const std::vector<int64_t>& labels,
                        int64_t none) const override;
 

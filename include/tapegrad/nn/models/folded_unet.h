@@ -20,6 +20,7 @@ class FoldedUNet : public DenoisingNetwork {
                  const NamedTensors& conditions) const override;
   int64_t size_multiple() const override { return patch_ * unet_.size_multiple(); }
   int64_t width() const override { return unet_.width(); }
+  int64_t embedding_width() const override { return unet_.embedding_width(); }
   StateDict relabelled(StateDict weights, const std::vector<int64_t>& labels,
                        int64_t none) const override;
 

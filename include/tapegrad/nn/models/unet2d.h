@@ -88,6 +88,7 @@ class UNet2d : public DenoisingNetwork {
                  const NamedTensors& conditions) const override;
   int64_t size_multiple() const override { return config_.size_multiple(); }
   int64_t width() const override { return config_.block_out_channels[0]; }
+  int64_t embedding_width() const override;
   StateDict relabelled(StateDict weights, const std::vector<int64_t>& labels,
                        int64_t none) const override;
 
