@@ -21,7 +21,8 @@ bool is_any(const nn::Module& module) {
 
 bool is_weight(const Slot& slot) {
   return slot.role == nn::ModuleTree::Role::parameter && slot.tensor.defined() &&
-         slot.tensor.dim() >= 2 && slot.name.find("weight") != std::string::npos;
+         slot.tensor.dim() >= 2 &&
+         (slot.name.find("weight") != std::string::npos || slot.name.starts_with("lora_"));
 }
 
 /// Lists the modules of a tree, parents first. What an adaptive norm holds counts as the norm's.

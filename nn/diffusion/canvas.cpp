@@ -51,6 +51,8 @@ Canvas::Canvas(const DiffusionModel& model, const SampleOptions& options)
       padded_[dim] = trained + round_up(side - trained, grid);
       add_windows(dim + 1, trained, window_starts(padded_[dim] - trained, trained, grid),
                   model.device());
+    } else if (side < trained && !model.config().restores) {
+      corner_[dim] = (trained - side) / 2 / grid * grid;
     } else {
       padded_[dim] = round_up(side, multiple);
     }
@@ -84,9 +86,15 @@ Tensor Canvas::padded(const Tensor& x) const {
   }
   std::vector<int64_t> amounts;
   for (int dim = x.dim() - 1; dim >= 2; --dim) {
-    amounts.insert(amounts.end(), {0, padded_[dim - 1] - x.size(dim)});
+    amounts.insert(amounts.end(),
+                   {corner_[dim - 1], padded_[dim - 1] - x.size(dim) - corner_[dim - 1]});
   }
   return pad(x, Shape(amounts), PadMode::replicate);
+}
+
+Tensor Canvas::cropped(Tensor x) const {
+  for (int dim = 1; dim < shape_.size(); ++dim) x = x.narrow(dim + 1, corner_[dim], shape_[dim]);
+  return x;
 }
 
 Tensor Canvas::blend(size_t axis, const Network& network, const Tensor& x,
@@ -96,7 +104,9 @@ Tensor Canvas::blend(size_t axis, const Network& network, const Tensor& x,
   const int dim = windows.dim;
   // Windows that wrap around go on into a copy.
   const int64_t copies = ceil_div(windows.starts.back() + windows.length, x.size(dim));
-  const auto unrolled = [&](const Tensor& whole) { return cat(std::vector(copies, whole), dim); };
+  const auto unrolled = [&](const Tensor& whole) {
+    return copies == 1 ? whole : cat(std::vector(copies, whole), dim);
+  };
   const Tensor long_x = unrolled(x);
   NamedTensors pictures;
   for (const auto& [name, value] : conditions) {
@@ -112,7 +122,7 @@ Tensor Canvas::blend(size_t axis, const Network& network, const Tensor& x,
     for (const auto& [name, value] : pictures) seen[name] = window(value);
     window(total).add_(blend(axis + 1, network, window(long_x), seen) * windows.weights[i]);
   }
-  return sum(stack(total.chunk(copies, dim)), {0});
+  return copies == 1 ? total : sum(stack(total.chunk(copies, dim)), {0});
 }
 
 }  // namespace tapegrad

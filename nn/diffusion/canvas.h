@@ -6,7 +6,8 @@ namespace tapegrad {
 
 /// The size of the samples that some options ask for, and how a network gets over it. One that is
 /// much larger than it was trained on, or that tiles, it sees through overlapping windows, whose
-/// predictions are blended (Bar-Tal et al. 2023). A tile's windows wrap around its edges.
+/// predictions are blended (Bar-Tal et al. 2023). A tile's windows wrap around its edges. A smaller
+/// sample is the centre of a whole one, since a network would take all of it for a margin.
 class Canvas {
  public:
   Canvas(const DiffusionModel& model, const SampleOptions& options);
@@ -16,6 +17,8 @@ class Canvas {
   const Shape& padded_shape() const { return padded_; }
   /// If x (N, channels, ...) has a sample's size, repeats its edges up to the padded one.
   Tensor padded(const Tensor& x) const;
+  /// Undoes that, in a view.
+  Tensor cropped(Tensor x) const;
 
   using Network = std::function<Tensor(const Tensor& x, const NamedTensors& conditions)>;
   /// Conditions of x's size are seen through the same windows.
@@ -39,6 +42,8 @@ class Canvas {
 
   Shape shape_;
   Shape padded_;
+  /// Where the sample starts.
+  Shape corner_ = Shape::filled(shape_.size(), 0);
   std::vector<Windows> axes_;
 };
 

@@ -15,7 +15,7 @@ class Classes : public nn::Conditioner {
       : Conditioner(Json::object()), names_(std::move(names)), has_none_(has_none) {}
 
   NamedTensors encode(const NamedTensors& inputs) const override {
-    const bool has_labels = inputs.contains("labels") && inputs["labels"].defined();
+    const bool has_labels = inputs.contains("labels") && inputs.at("labels").defined();
     if (has_labels || !has_none_) return {{"labels", inputs["labels"]}};
     const Tensor& items = inputs["images"];
     return blank({{"labels", empty({items.size(0)}, {int64, items.device()})}});

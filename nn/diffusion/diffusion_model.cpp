@@ -11,6 +11,7 @@
 #include "nn/diffusion/config.h"
 #include "nn/saved/model_files.h"
 #include "tapegrad/autograd/ops.h"
+#include "tapegrad/nn/lora.h"
 
 namespace tapegrad {
 namespace {
@@ -37,6 +38,12 @@ Tensor draw_levels(const Tensor& items, int64_t levels, double shift, Random& ra
   const Tensor even = rand({items.size(0)}, random, there);
   const auto count = static_cast<double>(levels);
   return (even * (shift * count) / (1 + (even * (shift - 1)))).clamp(0, count - 1).to(int64);
+}
+
+Tensor where_rows(const Tensor& rows, const Tensor& chosen, const Tensor& other) {
+  Shape shape = Shape::filled(chosen.dim(), 1);
+  shape[0] = rows.size(0);
+  return where(rows.view(shape), chosen, other);
 }
 
 }  // namespace
@@ -125,21 +132,27 @@ Tensor DiffusionModel::loss(const NamedTensors& batch, Random& random, Dtype pre
   const Tensor data = canvas.padded(clean);
   const Tensor levels = draw_levels(data, std::ssize(schedule_.levels()),
                                     training() ? config_.noise_shift : 1, random);
-  const auto [noisy, timesteps, target] = schedule_.corrupt(data, randn_like(data, random), levels);
-  auto [told, blanks] = conditions(batch, canvas);
-  if (training() && !blanks.empty()) {
-    const Tensor forgets = rand({items.size(0)}, random, {.device = items.device()}) < blank_share;
-    for (const auto& [name, blank] : blanks) {
-      Shape rows = Shape::filled(blank.dim(), 1);
-      rows[0] = items.size(0);
-      told[name] = where(forgets.view(rows), blank, told[name]);
+  const Corrupted seen = schedule_.corrupt(data, randn_like(data, random), levels);
+  Tensor forgets;
+  const auto answer = [&] {
+    auto [told, blanks] = conditions(batch, canvas);
+    if (!training()) blanks.clear();
+    if (!blanks.empty() && !forgets.defined()) {
+      forgets = rand({items.size(0)}, random, {.device = items.device()}) < blank_share;
     }
+    for (const auto& [name, blank] : blanks) told[name] = where_rows(forgets, blank, told[name]);
+    if (batch.contains("augmentation")) {
+      Tensor& embedding = told["embedding"];
+      embedding = embedding.defined() ? embedding + batch["augmentation"] : batch["augmentation"];
+    }
+    return predict(*network_, seen.noisy.to(precision), seen.timesteps, told);
+  };
+  Tensor target = seen.target;
+  if (batch.contains("rehearsed")) {
+    target =
+        where_rows(batch["rehearsed"] > 0, nn::without_lora(answer).to(target.dtype()), target);
   }
-  if (batch.contains("augmentation")) {
-    Tensor& embedding = told["embedding"];
-    embedding = embedding.defined() ? embedding + batch["augmentation"] : batch["augmentation"];
-  }
-  const Tensor prediction = predict(*network_, noisy.to(precision), timesteps, told);
+  const Tensor prediction = answer();
   if (!config_.weighs_levels) return mse_loss(prediction, target);
   const Tensor errors = mean(square(prediction.to(float32) - target).flatten(1), {1});
   return mean(errors / square(schedule_.spreads(levels).to(float32).clamp(least_weighed_spread)));
@@ -169,12 +182,14 @@ Denoiser DiffusionModel::denoiser(const SampleOptions& options, int64_t offset,
 
   const Canvas canvas(*this, options);
   auto [told, blanks] = conditions(inputs, canvas);
-  const double guidance =
+  double guidance =
       options.guidance.value_or(guide_ != nullptr ? config_.autoguidance : config_.guidance);
   require(guidance == 1 || !blanks.empty() || guide_ != nullptr,
           "sample: guidance needs a guide, or a conditional model with a class for \"none\", so "
           "here it must be 1, but is {}",
           guidance);
+  // Its effect adds up over the rounds.
+  if (options.mask.defined() && guidance > 1) guidance = 1 + ((guidance - 1) / rounds_under_a_mask);
   // Below 1 the point is to weaken the conditions, and not the network.
   const bool uses_guide = guide_ != nullptr && (guidance > 1 || blanks.empty());
   blanks.insert(told.begin(), told.end());

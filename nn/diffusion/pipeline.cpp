@@ -28,12 +28,6 @@ Shape batch_of(int64_t count, Shape item) {
   return item;
 }
 
-/// The part of a batch that items of this shape fill, from the top left.
-Tensor top_left(Tensor x, const Shape& item) {
-  for (int dim = 1; dim < item.size(); ++dim) x = x.narrow(dim + 1, 0, item[dim]);
-  return x;
-}
-
 /// Enough to fill the processor, and on a CPU few enough to keep the memory small.
 int64_t suitable_batch(const DiffusionModel& model, const Canvas& canvas) {
   const int64_t values = model.device() == cpu ? 1 << 20 : 1 << 24;
@@ -90,7 +84,8 @@ Tensor sample_batch(const DiffusionModel& model, const Canvas& canvas, const Sam
   const Tensor noise =
       randn(batch_of(count, canvas.padded_shape()), random, {.device = model.device()});
   if (job.noise.defined()) {
-    top_left(noise, item_of(job.noise)).copy_(job.noise.narrow(0, offset, count));
+    const bool is_padded = item_of(job.noise) == canvas.padded_shape();
+    (is_padded ? noise : canvas.cropped(noise)).copy_(job.noise.narrow(0, offset, count));
   }
   if (job.from.defined()) run.from = canvas.padded(rows_of(job.from, offset, count));
   if (job.mask.defined()) run.mask = canvas.padded(rows_of(job.mask, offset, count).to(float32));
@@ -98,8 +93,9 @@ Tensor sample_batch(const DiffusionModel& model, const Canvas& canvas, const Sam
   sampler.sampler = job.sampler.value_or(sampler.sampler);
   sampler.steps =
       job.steps.value_or(std::min(sampler.steps, std::ssize(model.schedule().levels())));
+  if (model.config().restores) sampler.steps = 1;
   const Denoiser denoiser = graphed(model.denoiser(job, offset, count));
-  return top_left(denoise(denoiser, model.schedule(), noise, sampler, run), canvas.shape());
+  return canvas.cropped(denoise(denoiser, model.schedule(), noise, sampler, run));
 }
 
 }  // namespace

@@ -162,7 +162,6 @@ void check_batch(const char* name, const Tensor& x) {
 Tensor inpaint(const Denoiser& model, Objective objective, Tensor x,
                std::span<const NoiseLevel> levels, const SamplerOptions& sampler,
                const DenoiseOptions& options) {
-  const int rounds = std::getenv("R") ? std::atoi(std::getenv("R")) : 4;
   const Tensor known = options.from.to(x.options());
   const Tensor is_drawn = options.mask.to(x.options()) > 0;
   const SolveOptions pasting = {
@@ -175,7 +174,7 @@ Tensor inpaint(const Denoiser& model, Objective objective, Tensor x,
   for (int64_t step = 0; step < steps; ++step) {
     const NoiseLevel& from = levels[step];
     const NoiseLevel& to = levels[step + 1];
-    for (int round = 0; round < rounds; ++round) {
+    for (int round = 0; round < rounds_under_a_mask; ++round) {
       if (round > 0) x = noised(from.signal / to.signal, x, std::sqrt(added_variance(from, to)));
       x = where(is_drawn, x, noised(from.signal, known, from.spread));
       x = solve(model, objective, x, levels.subspan(step, 2), sampler, pasting);

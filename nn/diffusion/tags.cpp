@@ -24,15 +24,10 @@ Tags::Tags(const Json& config)
 }
 
 NamedTensors Tags::encode(const NamedTensors& inputs) const {
-  Tensor marks = inputs["tags"];
+  const Tensor& marks = inputs["tags"];
   require(marks.dim() == 2 && marks.size(1) == std::ssize(vocabulary_.tags()),
           "Tags: expected a row of {} marks for each sample, but got {}", vocabulary_.tags().size(),
           marks.array());
-  if (training()) {
-    // Prompts say less than captions do, so half of the samples lose some of their tags.
-    const Tensor kept = 0.3 + (1.4 * rand({marks.size(0), 1}, marks.options()));
-    marks = where(rand(marks.shape(), marks.options()) < kept, marks, zeros_like(marks));
-  }
   return {{"embedding", table_(marks * (2 / sqrt(sum(marks, {1}, true).clamp(1))))}};
 }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "autograd/scoped_value.h"
 #include "nn/module/borrowed_random.h"
 #include "nn/module/module_tree.h"
 #include "nn/sizes.h"
@@ -11,6 +12,8 @@
 
 namespace tapegrad::nn {
 namespace {
+
+thread_local bool adapters_are_off = false;
 
 class Lora : public Parametrization {
  public:
@@ -25,6 +28,7 @@ class Lora : public Parametrization {
   }
 
   Tensor apply(const WeightedLayer& layer, const Tensor& weight) const override {
+    if (adapters_are_off) return weight;
     const Tensor scaled = layer.part("lora_B") * layer.part("lora_scale");
     return weight + matmul(scaled, layer.part("lora_A")).view(weight.shape());
   }
@@ -116,6 +120,12 @@ void add_lora_from(Module& module, const StateDict& state) {
 
 void merge_lora(Module& module) {
   module.apply<WeightedLayer>([](WeightedLayer& layer) { layer.fold(typeid(Lora)); });
+}
+
+Tensor without_lora(const std::function<Tensor()>& function) {
+  const NoGrad paused;
+  const ScopedValue off(adapters_are_off, true);
+  return function();
 }
 
 StateDict merged_lora(StateDict state) {

@@ -210,8 +210,10 @@ UNet2dConfig UNet2dConfig::with_json(std::string_view json_text, const std::stri
   const Json json = Json::parse(json_text, source);
   if (json.has("_class_name")) return from_json(json_text, source);
   UNet2dConfig config = with_keys(resolved(), json);
-  if (!json.has("out_channels")) config.out_channels = config.in_channels;
-  if (!json.has("in_channels")) config.in_channels = config.out_channels.value_or(in_channels);
+  if (json.has("in_channels") != json.has("out_channels")) {
+    if (json.has("out_channels")) config.in_channels = config.out_channels.value_or(in_channels);
+    config.out_channels = config.in_channels;
+  }
   fit_levels(config, json);
   fit_divisors(config, json);
   return resolved_in(source, config);

@@ -87,7 +87,7 @@ void print_counts(const std::vector<std::string>& classes, int64_t items,
 }
 
 void print_tags(const std::vector<std::string>& tags) {
-  print("{} tags, the commonest first: {}", tags.size(), fmt::to_string(fmt::join(tags, ", ")));
+  print("{} tags: {}", tags.size(), fmt::to_string(fmt::join(tags, ", ")));
 }
 
 void print_clips(const train::AudioFolder& folder) {

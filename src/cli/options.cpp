@@ -21,7 +21,7 @@ Option matching_option(VocodeOptions& field) {
 }
 
 std::vector<Option> steering_options(SampleOptions& o) {
-  return {number_option("steps", o.steps, "Denoising steps (default: 20)", 1),
+  return {number_option("steps", o.steps, "Denoising steps (default: the model's, usually 20)", 1),
           choice_option("sampler", o.sampler,
                         {{"ddpm", Sampler::ddpm},
                          {"ddim", Sampler::ddim},

@@ -41,10 +41,11 @@ std::string model_of(const std::string& task) {
 
 class Training : public GpuTest {
  protected:
-  /// `kind` is a task, or for images "dit", with that network and Muon, or "sprites", which are
-  /// folded and have alpha.
+  /// `kind` is a task, or for images "dit", with that network and Muon, "sprites", which are
+  /// folded and have alpha, "upscaler", or "adapter", which brings tags and rehearses a class.
   train::TrainOptions options(const std::string& kind, const std::string& run, Device device) {
-    const std::string task = kind == "dit" || kind == "sprites" ? "image" : kind;
+    const std::string task =
+        kind == "audio" || kind == "vocoder" || kind == "codec" ? kind : "image";
     manual_seed(0);
     for (int i = 0; i < 4; ++i) {
       const std::string stem = text("{}/class{}/{}", task, i % 2, i);
@@ -70,6 +71,17 @@ class Training : public GpuTest {
     if (kind == "sprites") {
       result.channels = 4;
       result.extra["patch"] = 2;
+    }
+    if (kind == "upscaler") result.upscale = 2;
+    if (kind == "adapter") {
+      train::TrainOptions base = options("image", "base", cpu);
+      train::fit(base);
+      scratch_.write("image/class1/1.txt", "tagged");
+      result.data = scratch_ / "image/class1";
+      result.label_pattern = "(1|3)";
+      result.init = base.out;
+      result.lora = 2;
+      result.captions = true;
     }
     return result;
   }
@@ -131,8 +143,19 @@ TEST_P(TaskOnGpu, TrainsInHalfPrecision) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, TaskOnGpu,
-                         testing::Values("image", "audio", "vocoder", "codec", "dit", "sprites"),
+                         testing::Values("image", "audio", "vocoder", "codec", "dit", "sprites",
+                                         "upscaler", "adapter"),
                          [](const auto& info) { return info.param; });
+
+TEST_F(Training, DrawsUnderAMaskThroughWindowsAsOnTheCpu) {
+  const auto run = options("image", "run", cpu);
+  train::fit(run);
+  const SampleOptions wanted = {
+      .steps = 1, .from = rand({1, 8, 12}), .mask = rand({8, 12}), .tile = true};
+  const Tensor difference =
+      Pipeline::load(run.out, cuda).sample(wanted) - Pipeline::load(run.out).sample(wanted);
+  EXPECT_LT(amax(abs(difference)).item(), 1e-3);
+}
 
 /// Two phases with noise of their own, the second of which reads an extra of the batch.
 class Rivals : public train::Task {

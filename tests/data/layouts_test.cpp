@@ -129,9 +129,7 @@ TEST_F(Layouts, AnAmbiguousTableIsAnErrorThatNamesTheLine) {
   EXPECT_ERROR(with_table("file,label\na.png,cat, big"), "line 2", "3 cells");
   EXPECT_ERROR(with_table("file,label\na.png,\"cat"), "line 2", "never closed");
   EXPECT_ERROR(with_table("file,label\na.png,caf\xE9"), "line 2", "UTF-8");
-  EXPECT_ERROR(with_table("\xFF\xFE"
-                          "f\0i\0"s),
-               "metadata.csv", "UTF-8");
+  EXPECT_ERROR(with_table("f\0i\0"s), "metadata.csv", "UTF-8");
   EXPECT_ERROR(with_table("a.png,cat"), "metadata.csv", "file_name");
   EXPECT_ERROR(with_table("file,label\nc.png,cat"), "no class to any", "a.png");
   make({"other/b.png"});

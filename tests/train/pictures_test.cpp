@@ -83,6 +83,8 @@ TEST_F(Sprites, ARunKeepsAGuideAndItsBestWeightsAndResumesExactly) {
   train("tuned");
   EXPECT_EQ(warnings.count(), 0);
   EXPECT_FALSE(SavedModel::load(options.out).weights.contains("autoguide/" + name));
+  options.extra["patch"] = 1;
+  EXPECT_ERROR(train("unfolded"), "`patch` is 1");
 }
 
 TEST_F(Sprites, SamplesKeepToThePaletteAndTheReportShowsThemEnlarged) {

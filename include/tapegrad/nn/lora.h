@@ -26,4 +26,7 @@ void merge_lora(Module& module);
 /// The same for the weights alone, as a file holds them.
 StateDict merged_lora(StateDict state);
 
+/// Runs `function` off the tape, with all layers on this thread as they were before their adapters.
+Tensor without_lora(const std::function<Tensor()>& function);
+
 }  // namespace tapegrad::nn

@@ -97,6 +97,8 @@ class Task {
   /// Takes the weights that the option `init` names. An adapter or a whole component that they lack
   /// stays as it is. Their adapters are merged, unless the model has some.
   virtual void start_from(const SavedModel& saved);
+  /// Runs in each process before the first step, also of a resume. data() is asked after it.
+  virtual void prepare(const SavedModel& /*averaged*/, Device /*device*/) {}
   /// Shows what the averaged weights can do, in files whose paths start with `stem`.
   virtual void write_samples(const SavedModel& /*averaged*/, const std::string& /*stem*/,
                              Device /*device*/) const {}

@@ -6,6 +6,7 @@
 
 #include "core/check.h"
 #include "io/file.h"
+#include "io/image/image.h"
 
 // The packaged library would abort on assertions that fail by rounding at unusual ratios.
 #define STB_IMAGE_RESIZE_IMPLEMENTATION
@@ -131,6 +132,17 @@ Array resize_to_cover(const Array& pixels, int64_t height, int64_t width, Filter
   for (int64_t y = 0; y < height; ++y) {
     std::memcpy(result.bytes() + (y * row_bytes), part.select(0, y).bytes(), row_bytes);
   }
+  return result;
+}
+
+Array enlarged(const Array& pixels, int64_t factor) {
+  check("enlarge", pixels);
+  if (factor == 1) return pixels;
+  const Shape shape = {factor * pixels.size(0), factor * pixels.size(1), pixels.size(2)};
+  require(shape[0] * shape[1] <= max_image_pixels, "enlarge: {}x{} is more than {} pixels",
+          shape[1], shape[0], max_image_pixels);
+  Array result = allocate("enlarge", shape, pixels.dtype());
+  resample(pixels, result, STBIR_FILTER_CATMULLROM);
   return result;
 }
 

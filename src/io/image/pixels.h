@@ -37,9 +37,7 @@ enum class Filter : uint8_t { cubic, box };
 Array resize_to_cover(const Array& pixels, int64_t height, int64_t width,
                       Filter filter = Filter::cubic);
 
-inline Array enlarged(const Array& pixels, int64_t factor) {
-  if (factor == 1) return pixels;
-  return resize_to_cover(pixels, factor * pixels.size(0), factor * pixels.size(1));
-}
+/// Smoothly, by a whole factor.
+Array enlarged(const Array& pixels, int64_t factor);
 
 }  // namespace tapegrad::io

@@ -99,6 +99,7 @@ class Run {
       folder_.open_metrics(position_.step, plan_.steps);
       folder_.note_data(options_.data);
     }
+    task_->prepare(result(), device_);
     Loader loader(task_->data(), {.batch_size = plan_.batch_size,
                                   .seed = plan_.seed,
                                   .part = stepper_->part(),

@@ -120,7 +120,7 @@ Plan make_plan(const TrainOptions& options, const Task& task) {
                .flip = options.flip,
                .label_pattern = options.label_pattern,
                .data = task.data()->fingerprint()};
-  if (recipe.prefers_muon && !options.lora) plan.optimizer = "muon";
+  if (recipe.prefers_muon) plan.optimizer = "muon";
   if (!options.optimizer.empty()) plan.optimizer = options.optimizer;
   require(plan.accumulate <= plan.batch_size,
           "train: a batch of {} cannot be taken in {} parts (`accumulate`)", plan.batch_size,

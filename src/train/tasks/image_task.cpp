@@ -12,6 +12,7 @@
 #include "tapegrad/nn/diffusion/pipeline.h"
 #include "train/tasks/copies.h"
 #include "train/tasks/picture_defaults.h"
+#include "train/tasks/rehearsal.h"
 
 namespace tapegrad::train {
 namespace {
@@ -24,8 +25,8 @@ struct SmallSet {
   SmallSet(const TaskSetup& setup, const ImageDataset& images, const DiffusionModel& model) {
     const TrainOptions& options = setup.options;
     if (!setup.starts_a_run()) {
-      if (setup.held_out || !setup.base.contains("small_set")) return;
-      const Json saved = Json::parse(setup.base.at("small_set"), "the run");
+      if (setup.held_out) return;
+      const Json saved = base_setting(setup, "small_set");
       saved.read("held_out", held_out);
       saved.read("augmented", augmented);
       // Other data than the run's gets its own error later.
@@ -80,18 +81,17 @@ class ImageTask : public DiffusionTask {
         images_(data.images),
         reading_(data.reading),
         small_(std::move(small)),
-        trained_(all_but(small_.held_out, data.tagged())),
-        held_out_(repeated(small_.held_out, data.tagged())) {}
+        rehearsal_(setup, data, this->model()),
+        trained_(all_but(small_.held_out, data.tagged(!setup.held_out))),
+        held_out_(repeated(small_.held_out, data.tagged(false))) {}
 
-  std::shared_ptr<const Dataset> data() const override {
-    return small_.augmented > 0 ? augmented_ : trained_;
-  }
-
+  std::shared_ptr<const Dataset> data() const override { return mixed_; }
   std::shared_ptr<const Dataset> held_out() const override { return held_out_; }
 
   ModelSettings settings() const override {
     ModelSettings settings = DiffusionTask::settings();
     if (reading_ != Json::object()) settings["reading"] = reading_.dump();
+    if (rehearsal_.share() > 0) settings["rehearsal"] = rehearsal_.json().dump();
     if (small_.held_out.empty() && small_.augmented == 0) return settings;
     settings["small_set"] =
         Json::object({{"held_out", small_.held_out}, {"augmented", small_.augmented}}).dump();
@@ -104,6 +104,12 @@ class ImageTask : public DiffusionTask {
 
   std::vector<std::string> describe() const override {
     std::vector<std::string> lines = describe_choices(model());
+    if (rehearsal_.share() > 0) {
+      lines.push_back(
+          text("rehearsing what the data lacks in {:.0f}% of each batch, so that it is not "
+               "forgotten (`rehearse`)",
+               100 * rehearsal_.share()));
+    }
     if (small_.augmented > 0) {
       lines.insert(lines.begin(),
                    text("data: augmenting {:.0f}%, in ways that do not show in samples (`augment`)",
@@ -115,6 +121,10 @@ class ImageTask : public DiffusionTask {
                                        small_.held_out.size()));
     }
     return lines;
+  }
+
+  void prepare(const SavedModel& averaged, Device device) override {
+    mixed_ = rehearsal_.mixed_into(mixed_, averaged, device);
   }
 
   /// One grid, always from the same noise, with a column for each class. Of pairs it has rows of
@@ -183,10 +193,13 @@ class ImageTask : public DiffusionTask {
   std::shared_ptr<const ImageDataset> images_;
   Json reading_;
   SmallSet small_;
+  Rehearsal rehearsal_;
   std::shared_ptr<const Selection> trained_;
   std::shared_ptr<const Dataset> held_out_;
-  std::shared_ptr<const Selection> augmented_ =
-      std::make_shared<Augmented>(*trained_, small_.augmented, model().network().embedding_width());
+  std::shared_ptr<const Dataset> mixed_ =
+      small_.augmented > 0 ? std::make_shared<Augmented>(*trained_, small_.augmented,
+                                                         model().network().embedding_width())
+                           : trained_;
 };
 
 std::vector<Option> image_options(TrainOptions& options) {
@@ -203,6 +216,10 @@ std::vector<Option> image_options(TrainOptions& options) {
                       "Learn tags, from NAME.txt beside each image or from a metadata table"),
         size_option("cell", options.cell_width, options.cell_height,
                     "Cut sprite sheets into cells, and leave out the empty ones"),
+        number_option<Json, double>("rehearse", extra["rehearse"],
+                                    "The share with which adapters keep old classes and tags "
+                                    "(default: 0.3 if there are new ones)",
+                                    0, 0.9),
         switch_option("flip", options.flip, "Mirror images at random"),
         choice_option("pixel_art", extra["pixel_art"], {{"yes", true}, {"no", false}},
                       "Never smooth, and keep to the palette (default: as the images look)"),

@@ -97,13 +97,15 @@ void NetworkChoice::take_model_file(const std::string& path) {
     return changes_.has(key) || (changes_.has("_class_name") && config.has(key));
   };
   const nn::NetworkSizes sizes(config);
-  require(sizes.out_channels == sizes.in_channels || !setup_.options.input.empty(),
-          "{}: out_channels must equal in_channels, {}, but is {}", changes_.source(),
-          sizes.in_channels, sizes.out_channels);
+  const bool sets_channels = sets("in_channels") || sets("out_channels");
+  require(
+      sizes.out_channels == sizes.in_channels || !sets_channels || !setup_.options.input.empty(),
+      "{}: out_channels must equal in_channels, {}, but is {}", changes_.source(),
+      sizes.in_channels, sizes.out_channels);
   require(!sets("num_class_embeds") || sizes.num_class_embeds == 0 || labels.enabled,
           "{}: num_class_embeds makes this model conditional; add `conditional`",
           changes_.source());
-  if (sets("in_channels") || sets("out_channels")) channels = sizes.out_channels;
+  if (sets_channels) channels = sizes.out_channels;
   if (sets("sample_size") && sizes.sample_size.size() == 2) {
     height = sizes.sample_size[0];
     width = sizes.sample_size[1];
@@ -146,6 +148,12 @@ DiffusionModel NetworkChoice::model(nn::Model parts, const Shape& shape,
     pipeline = *base_pipeline_;
   }
   if (setup_.starts_a_run()) pipeline.autoguidance = defaults.autoguidance;
+  // An input settles the shapes, and more steps only drown its lines in speckle.
+  if (setup_.starts_a_run() && defaults.input_channels > 0 &&
+      pipeline.schedule.objective != Objective::noise) {
+    pipeline.sampler.sampler = Sampler::ddpm;
+    pipeline.sampler.steps = 6;
+  }
   require(setup_.options.extra_or<int64_t>("patch", 0) != 1 ||
               config["_class_name"] != nn::FoldedUNet::class_name,
           "train: `patch` is 1, but this model folds pixels into patches, and its weights fit no "

@@ -1,6 +1,7 @@
 #include "train/tasks/picture_data.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/arithmetic.h"
 #include "core/check.h"
@@ -13,26 +14,39 @@
 namespace tapegrad::train {
 namespace {
 
+/// Prompts say less than captions do, so most items keep only some of their tags, and often one.
+void drop_some(const Tensor& marks, const Draw& draw) {
+  std::vector<float*> set;
+  for (float& mark : std::span(marks.array().data<float>(), marks.numel())) {
+    if (mark > 0) set.push_back(&mark);
+  }
+  const double kept = std::pow(static_cast<double>(set.size() + 1), 1.4 * draw.uniform(0));
+  while (static_cast<double>(set.size()) > kept) {
+    std::swap(set[draw.below(std::ssize(set), set.size())], set.back());
+    *set.back() = 0;
+    set.pop_back();
+  }
+}
+
 class Tagged final : public Selection {
  public:
-  Tagged(const std::shared_ptr<const ImageDataset>& images, nn::Vocabulary vocabulary)
-      : Selection(images), images_(images), vocabulary_(std::move(vocabulary)) {}
+  Tagged(const std::shared_ptr<const ImageDataset>& images, nn::Vocabulary vocabulary, bool drops)
+      : Selection(images), images_(images), vocabulary_(std::move(vocabulary)), drops_(drops) {}
 
   NamedTensors extras(int64_t index, Random& random) const override {
     NamedTensors extras = Selection::extras(index, random);
     const std::vector<std::string>& captions = images_->captions();
-    extras["tags"] = vocabulary_.marks(captions.empty() ? "" : captions[index]);
+    const Tensor marks = extras["tags"] =
+        vocabulary_.marks(captions.empty() ? "" : captions[index]);
+    if (drops_) drop_some(marks, random.next());
     return extras;
   }
 
  private:
   std::shared_ptr<const ImageDataset> images_;
   nn::Vocabulary vocabulary_;
+  bool drops_;
 };
-
-Json base_setting(const TaskSetup& setup, const std::string& name) {
-  return setup.base.contains(name) ? Json::parse(setup.base.at(name), "the model") : Json::object();
-}
 
 /// The space for pictures that have alpha, a palette or flat colours. Others need none.
 std::optional<nn::PixelsConfig> measure_pixels(const ImageDataset& images, bool restores) {
@@ -71,10 +85,14 @@ bool inputs_are_alike(const ImageDataset& images) {
   const Tensor pictures = from_afar(batch.images);
   const auto [luma, chroma] = luma_and_chroma(pictures - mean(pictures));
   const auto [luma_error, chroma_error] = luma_and_chroma(pictures - from_afar(batch["input"]));
-  return luma_error < 0.2 * luma && chroma_error < (0.2 * chroma) + (0.02 * luma);
+  return luma_error < 0.2 * (luma + chroma) && chroma_error < (0.2 * chroma) + (0.02 * luma);
 }
 
 }  // namespace
+
+Json base_setting(const TaskSetup& setup, const std::string& name) {
+  return setup.base.contains(name) ? Json::parse(setup.base.at(name), "the model") : Json::object();
+}
 
 PictureData::PictureData(const TaskSetup& setup, const NetworkChoice& choice) {
   const TrainOptions& options = setup.options;
@@ -142,9 +160,9 @@ nn::Model PictureData::parts() const {
   return parts;
 }
 
-std::shared_ptr<const Dataset> PictureData::tagged() const {
+std::shared_ptr<const Dataset> PictureData::tagged(bool drops) const {
   if (vocabulary.tags().empty()) return images;
-  return std::make_shared<Tagged>(images, vocabulary);
+  return std::make_shared<Tagged>(images, vocabulary, drops);
 }
 
 }  // namespace tapegrad::train

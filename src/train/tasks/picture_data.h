@@ -5,14 +5,17 @@
 
 namespace tapegrad::train {
 
+/// A setting of the model that is resumed, fine-tuned or evaluated, or else an empty object.
+Json base_setting(const TaskSetup& setup, const std::string& name);
+
 /// A run's pictures, read as its options and its base model say, and what follows from them.
 struct PictureData {
   PictureData(const TaskSetup& setup, const NetworkChoice& choice);
 
   /// The model's space and its input, if it has them.
   nn::Model parts() const;
-  /// The images, each with its caption's marks as the extra "tags".
-  std::shared_ptr<const Dataset> tagged() const;
+  /// The images, each with its caption's marks as the extra "tags", less those that it `drops`.
+  std::shared_ptr<const Dataset> tagged(bool drops) const;
 
   std::shared_ptr<ImageDataset> images;
   std::optional<nn::PixelsConfig> pixels;

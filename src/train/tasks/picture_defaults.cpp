@@ -73,7 +73,7 @@ ModelDefaults picture_defaults(const TaskSetup& setup, const PictureData& data) 
   if (pixels) defaults.autoguidance = defaults.patch > 1 ? 4 : 2.6;
   const bool has_tags = !data.vocabulary.tags().empty();
   if (!images.classes().empty() || has_tags) defaults.autoguidance = pixels ? 2 : 1.5;
-  if (images.input_channels() > 0) defaults.autoguidance = 1.5;
+  if (images.input_channels() > 0 || options.lora) defaults.autoguidance = 1.5;
   if (data.restores) {
     defaults.objective = Objective::sample;
     defaults.guidance = defaults.autoguidance = 1;

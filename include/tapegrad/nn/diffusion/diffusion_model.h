@@ -78,7 +78,8 @@ class DiffusionModel : public nn::Model {
   explicit DiffusionModel(const SavedModel& saved);
 
   /// The mean squared error of the network's prediction for batch["images"] at random levels.
-  /// batch["augmentation"], if there is one, is added to the condition "embedding".
+  /// batch["augmentation"], if there is one, is added to the condition "embedding". Where
+  /// batch["rehearsed"] is 1, the target is what the model predicts without its adapters.
   Tensor loss(const NamedTensors& batch, Random& random, Dtype precision = float32) const;
 
   /// The guided network for `count` samples, from number `offset` of those that `options` ask for.

@@ -55,6 +55,9 @@ class Cancelled : public Error {
   using Error::Error;
 };
 
+/// How often each step is taken where there is a mask.
+inline constexpr int rounds_under_a_mask = 5;
+
 struct DenoiseOptions {
   /// Data to start part-way from, which broadcasts to the noise.
   Tensor from = {};
