@@ -7,6 +7,7 @@ It needs Pillow, and PyTorch unless --minutes is given. Unknown options go to `t
 import argparse
 import itertools
 from pathlib import Path
+from typing import TypeAlias
 
 import measure
 import numpy as np
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from pictures import unit_minutes
 from PIL import Image
 
-Pixels = NDArray[np.float64]
+Pixels: TypeAlias = NDArray[np.float64]
 
 COLOURS = {"red": (220, 40, 40), "green": (40, 190, 60), "blue": (50, 80, 230)}
 SHAPES = ("disc", "box")

@@ -48,6 +48,14 @@ Array unit_images(const char* op, const Array& images, const GridOptions& option
   return result;
 }
 
+/// A copy of values in [0, 1], stretched.
+Array in_range(const Array& unit, double low, double high) {
+  Array result = plain_copy("image", unit);
+  std::for_each_n(result.data<float>(), result.numel(),
+                  [&](float& x) { x = static_cast<float>(low + (x * (high - low))); });
+  return result;
+}
+
 Array grid_of(const char* op, const Array& images, const GridOptions& options) {
   const Array tiles = unit_images(op, images, options);
   const int64_t padding = options.padding;
@@ -83,11 +91,17 @@ Tensor load_image(const std::string& path, const LoadImageOptions& options) {
   if (options.height != 0 || options.width != 0) {
     pixels = io::resize_to_cover(pixels, options.height, options.width);
   }
-  const Array image = plain_copy("load_image", pixels.permute({2, 0, 1}));
-  std::for_each_n(image.data<float>(), image.numel(), [&](float& x) {
-    x = static_cast<float>(options.low + (x * (options.high - options.low)));
-  });
-  return Tensor(image);
+  return Tensor(in_range(pixels.permute({2, 0, 1}), options.low, options.high));
+}
+
+Tensor with_channels(const Tensor& images, int64_t channels, double low) {
+  const Array unit = unit_images("with_channels", images.array(), {.low = low});
+  const Shape& size = unit.shape();
+  const Array rows =
+      kernels::contiguous(unit.permute({0, 2, 3, 1})).view({size[0] * size[2], size[3], size[1]});
+  const Array pixels =
+      io::with_channels(rows, channels).view({size[0], size[2], size[3], channels});
+  return Tensor(in_range(pixels.permute({0, 3, 1, 2}), low, 1));
 }
 
 Tensor make_grid(const Tensor& images, const GridOptions& options) {

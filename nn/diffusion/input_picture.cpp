@@ -3,6 +3,7 @@
 #include "core/check.h"
 #include "io/image/pixels.h"
 #include "nn/diffusion/picture.h"
+#include "tapegrad/autograd/media.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/nn/diffusion/pipeline.h"
 
@@ -44,9 +45,8 @@ Tensor InputPicture::prepared(const Tensor& picture) const {
   require(picture.dim() == 3 && picture.size(0) <= 4 && is_floating(picture.dtype()),
           "apply: expected a picture of floats (1 to 4 channels, height, width), but got {} {}",
           picture.dtype(), picture.array());
-  const Tensor unit = ((picture.detach().to(cpu).to(float32) + 1) / 2).permute({1, 2, 0});
-  const Array pixels =
-      io::enlarged(io::with_channels(unit.contiguous().array(), channels_), upscale_);
+  const Tensor unit = (with_channels(picture.unsqueeze(0), channels_, -1)[0] + 1) / 2;
+  const Array pixels = io::enlarged(unit.permute({1, 2, 0}).contiguous().array(), upscale_);
   return (2 * Tensor(pixels).permute({2, 0, 1})) - 1;
 }
 

@@ -185,8 +185,11 @@ Tensor Pipeline::apply(const Tensor& picture, SampleOptions options) const {
   require(!takers.empty(),
           "apply: this model takes no picture; sample it, or train one with `input` or `upscale`");
   const Tensor input = takers.front()->prepared(picture);
-  require(all_finite(input), "apply: the picture holds values that are not finite");
   options.inputs["input"] = input.unsqueeze(0);
+  const int64_t none = std::ssize(config().classes);
+  if (options.label.empty() && none < model_->network().sizes().num_class_embeds) {
+    options.inputs.emplace("labels", tensor(std::vector{none}, {.dtype = int64}));
+  }
   options.height = input.size(1);
   options.width = input.size(2);
   return sample(options);

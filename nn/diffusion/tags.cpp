@@ -7,6 +7,9 @@
 namespace tapegrad::nn {
 namespace {
 
+/// Lets a table that starts at 0 catch up with the timestep's embedding in a short run.
+constexpr double gain = 4;
+
 const bool has_tags = register_component<Tags>("Tags");
 
 }  // namespace
@@ -17,7 +20,7 @@ Tags::Tags(const Vocabulary& vocabulary, int64_t width)
 Tags::Tags(const Json& config)
     : Conditioner(config),
       vocabulary_(config.get<std::vector<std::string>>("tags")),
-      table_(add("table", Linear(std::ssize(vocabulary_.tags()), config.get<int64_t>("width"),
+      table_(add("table", Linear(1 + std::ssize(vocabulary_.tags()), config.get<int64_t>("width"),
                                  {.bias = false}))) {
   table_.weight.zero_();
   remember<Tags>(config);
@@ -28,7 +31,10 @@ NamedTensors Tags::encode(const NamedTensors& inputs) const {
   require(marks.dim() == 2 && marks.size(1) == std::ssize(vocabulary_.tags()),
           "Tags: expected a row of {} marks for each sample, but got {}", vocabulary_.tags().size(),
           marks.array());
-  return {{"embedding", table_(marks * (2 / sqrt(sum(marks, {1}, true).clamp(1))))}};
+  // The first column says that there are tags at all. Without it, a rare one would leave a sample
+  // much like the pictures that have no caption.
+  const Tensor count = sum(marks, {1}, true);
+  return {{"embedding", table_(gain * cat({count.clamp(0, 1), marks / sqrt(count.clamp(1))}, 1))}};
 }
 
 NamedTensors Tags::blank(const NamedTensors& conditions) const {

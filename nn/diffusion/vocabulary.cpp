@@ -17,10 +17,14 @@ constexpr size_t most_tags = 10'000;
 
 using Words = std::vector<std::string>;
 
-/// Without the punctuation around them. Taggers write an underscore for a space.
+/// Without the punctuation around them. Underscores and hyphens are spaces.
 Words words_of(std::string tag) {
   constexpr const char* punctuation = R"(.!?:"'()[]{}\)";
   std::ranges::replace(tag, '_', ' ');
+  // One that starts a word may be meant as a minus, and must not pass for the tag itself.
+  for (size_t i = 1; i < tag.size(); ++i) {
+    if (tag[i] == '-' && tag[i - 1] != ' ') tag[i] = ' ';
+  }
   Words words;
   std::istringstream stream(tag);
   for (std::string word; stream >> word;) {

@@ -21,7 +21,7 @@ Option matching_option(VocodeOptions& field) {
 }
 
 std::vector<Option> steering_options(SampleOptions& o) {
-  return {number_option("steps", o.steps, "Denoising steps (default: the model's, usually 20)", 1),
+  return {number_option("steps", o.steps, "Denoising steps (default: the model's)", 1),
           choice_option("sampler", o.sampler,
                         {{"ddpm", Sampler::ddpm},
                          {"ddim", Sampler::ddim},
@@ -29,7 +29,8 @@ std::vector<Option> steering_options(SampleOptions& o) {
                          {"heun", Sampler::heun},
                          {"dpmpp-2m", Sampler::dpmpp_2m}},
                         "How to denoise (default: the model's, usually dpmpp-2m)"),
-          text_option("class", "NAME", o.label, "The class to make (default: each in turn)"),
+          text_option("class", "NAME", o.label,
+                      "The class to make (default: each in turn, or an input's folder)"),
           text_option("prompt", "TAGS", o.prompt, "What to draw, as in \"blue, box\""),
           text_option("negative", "TAGS", o.negative, "What to steer away from"),
           number_option("guidance", o.guidance,

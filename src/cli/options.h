@@ -15,9 +15,9 @@ Option model_option(std::string& field);
 using train::device_option;
 Option overwrite_option(bool& field);
 Option matching_option(VocodeOptions& field);
-/// Sets this thread's count as it is parsed.
 /// Those that `sample` and `apply` share.
 std::vector<Option> steering_options(SampleOptions& options);
+/// Sets this thread's count as it is parsed.
 Option threads_option();
 
 }  // namespace tapegrad::cli

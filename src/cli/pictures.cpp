@@ -83,10 +83,8 @@ Tensor MaskedPicture::pasted(const Tensor& samples) const {
   const int64_t made = samples.size(1);
   const int64_t colours = std::max(own, made) >= 3 ? 3 : 1;
   const bool has_alpha = own % 2 == 0 || made % 2 == 0;
-  const Tensor large = resized(samples, mask_.shape().slice(2, 4));
-  Tensor drawn = large.narrow(1, 0, made >= 3 ? 3 : 1).expand({-1, colours, -1, -1});
-  const Tensor last = large.narrow(1, made - 1, 1);
-  if (has_alpha) drawn = cat({drawn, made % 2 == 0 ? last : ones_like(last)}, 1);
+  const Tensor drawn =
+      with_channels(resized(samples, mask_.shape().slice(2, 4)), colours + (has_alpha ? 1 : 0), -1);
   return where(mask_, drawn, load_image(path_, {.channels = drawn.size(1), .low = -1}));
 }
 

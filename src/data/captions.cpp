@@ -51,6 +51,7 @@ void read_captions(const std::string& folder, const std::vector<DataFile>& table
     std::string own;
     for (auto [text, end] = beside.equal_range(name); text != end; ++text) {
       add_to(own, io::read_text(text->second));
+      io::require_utf8(own, io::escaped(text->second));
     }
     if (!own.empty()) file.caption = own;
   }

@@ -138,6 +138,8 @@ std::vector<Table::Cell> Table::cells(size_t column, const FileIndex& files) con
             "{}: has {} cells under {} columns; put a cell that holds a separator in quotes",
             origin, cells.size(), header.size());
     if (std::max(file_column_, column) >= cells.size() || cells[column].empty()) continue;
+    io::require_utf8(cells[file_column_], origin);
+    io::require_utf8(cells[column], origin);
     if (const auto file = files.find(home_, cells[file_column_], origin)) {
       all.push_back({*file, cells[column], origin});
     }

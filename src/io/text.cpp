@@ -17,21 +17,27 @@ namespace tapegrad::io {
 
 std::string read_text(const std::string& path) {
   std::string bytes = read_file(path);
-  const bool is_wide = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
-  std::string result(2 * bytes.size(), 0);
-  char* from = bytes.data();
-  char* to = result.data();
-  size_t unread = bytes.size();
-  size_t room = result.size();
-  const std::unique_ptr<void, int (*)(iconv_t)> converter(
-      iconv_open("UTF-8", is_wide ? "UTF-16" : "UTF-8"), iconv_close);
-  iconv(converter.get(), &from, &unread, &to, &room);
-  result.resize(result.size() - room);
-  const size_t good = std::min(result.find('\0'), result.size());
-  require(unread == 0 && good == result.size(),
-          "{}, line {}: is not text in UTF-8; save it as that", escaped(path),
-          1 + std::ranges::count(result.substr(0, good), '\n'));
-  return result;
+  size_t unread = 0;
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
+    std::string wide = std::exchange(bytes, std::string(2 * bytes.size(), 0));
+    char* from = wide.data();
+    char* to = bytes.data();
+    size_t room = bytes.size();
+    unread = wide.size();
+    const std::unique_ptr<void, int (*)(iconv_t)> converter(iconv_open("UTF-8", "UTF-16"),
+                                                            iconv_close);
+    iconv(converter.get(), &from, &unread, &to, &room);
+    bytes.resize(bytes.size() - room);
+  }
+  require(unread == 0 && bytes.find('\0') == std::string::npos,
+          "{}: is not text in UTF-8; save it as that", escaped(path));
+  return bytes;
+}
+
+void require_utf8(std::string_view value, const std::string& origin) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(value.data());
+  if (utf8proc_decompose(bytes, std::ssize(value), nullptr, 0, {}) >= 0) return;
+  fail(R"({}: "{}" is not text in UTF-8; save it as that)", origin, escaped(value.substr(0, 200)));
 }
 
 std::string folded(const std::string& text) {

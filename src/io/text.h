@@ -5,8 +5,10 @@
 
 namespace tapegrad::io {
 
-/// A file in UTF-8, or in UTF-16 as Windows writes it, as UTF-8. Anything else is an error.
+/// A file's bytes, or UTF-8 if it is in UTF-16 as Windows writes it.
 std::string read_text(const std::string& path);
+/// Fails unless `value`, which is from `origin`, is UTF-8.
+void require_utf8(std::string_view value, const std::string& origin);
 
 /// As normalized(), but also in one case and without invisible characters.
 std::string folded(const std::string& text);

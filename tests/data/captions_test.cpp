@@ -49,12 +49,13 @@ TEST_F(Captions, LieBesideTheirPicturesAsEditorsSaveThem) {
   scratch.write("a.TXT", "red, box");
   EXPECT_NE(open().fingerprint(), before);
   scratch.write("a.TXT", "blue,\ncaf\xE9");
-  EXPECT_ERROR(open(), "a.TXT, line 2", "UTF-8");
+  EXPECT_ERROR(open(), "a.TXT", "UTF-8");
 }
 
 TEST_F(Captions, ComeFromACsvTableUnlessAFileLiesBeside) {
-  scratch.write("metadata.csv",
-                "File Name,Text\r\na.png,\"blue, box\"\r\nsub/b.1.png,tea\r\nc.png,\r\n");
+  scratch.write(
+      "metadata.csv",
+      "File Name,Text,By\r\na.png,\"blue, box\",Jos\xE9\r\nsub/b.1.png,tea\r\nc.png,\r\n");
   scratch.write("sub/b.1.txt", "café");
   expect_tags();
 }

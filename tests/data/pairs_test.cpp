@@ -128,6 +128,26 @@ TEST_F(Sheets, GiveTheirFilledCellsWhateverTheGapsAndTheBlankRest) {
   }
 }
 
+TEST_F(Sheets, GapsAreFoundThoughTheCellsAloneWouldDivideTheSheet) {
+  const Tensor tiles = round(rand({25, 3, 8, 8}));
+  const Tensor spaced = pad(tiles, {0, 2, 0, 2}, PadMode::constant, 0.5);
+  const Tensor whole = spaced.view({5, 5, 3, 10, 10}).permute({2, 0, 3, 1, 4}).reshape({3, 50, 50});
+  for (const int64_t more : {-2, 0, 14}) {
+    save_image(scratch / "sheet.png", pad(whole, {0, more, 0, more}, PadMode::constant, 0.5));
+    const ImageDataset images(scratch / "sheet.png", {.cell_height = 8, .cell_width = 8});
+    EXPECT_VALUES(all_of(images).images, (2 * tiles) - 1, 1e-6) << more;
+  }
+}
+
+TEST_F(Sheets, APlainCellIsEmptyOnlyInTheBackgroundsColour) {
+  const Tensor plain = ones({3, 8, 30});
+  plain[0].slice(1, 0, 10).zero_();
+  save_image(scratch / "sheet.png", plain);
+  EXPECT_VALUES(all_of(ImageDataset(scratch / "sheet.png", cut)).images[0],
+                (2 * plain.slice(2, 0, 10)) - 1);
+  EXPECT_EQ(ImageDataset(scratch / "sheet.png", cut).size(), 1);
+}
+
 TEST_F(Sheets, PassOnTheirClassCaptionAndInput) {
   save_pair("orcs/walk.png", sheet(0, 0));
   save_pair("elves/one.png", cells[0]);

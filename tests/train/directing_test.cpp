@@ -179,6 +179,12 @@ TEST_F(Directing, InputsThatAreUnlikeTheirPicturesAreDrawnFrom) {
   EXPECT_EQ(argmax(mean(pipeline.apply(full({1, 4, 4}, 0.5)), {2, 3}), 1).item(), 0);
   EXPECT_EQ(argmax(mean(pipeline.apply(full({1, 4, 4}, -0.7)), {2, 3}), 1).item(), 1);
   EXPECT_ERROR(evaluate(pipeline.saved(), {.data = options.data}), "needs `input`");
+  options.validate = scratch / "dim/old";
+  EXPECT_ERROR(train("other"), "`validate_input`");
+  options.validate_input = scratch / "grey/old";
+  options.steps = 1;
+  train("validated");
+  EXPECT_EQ(test::logged(options.out, "validation_loss").size(), 1);
   options.extra["restore"] = true;
   EXPECT_ERROR(train("other"), "`restore` needs inputs with the data's channels");
 }
@@ -204,6 +210,29 @@ TEST_F(Directing, AnUpscalerOfCellsResumesAndKeepsAPicturesAlpha) {
   save_image(scratch / "in.png", cat({rand({3, 5, 9}), full({1, 5, 9}, 0.2)}));
   apply(model, {.in = scratch / "in.png", .out = scratch / "out.png"});
   EXPECT_VALUES(load_image(scratch / "out.png", {.channels = 4})[3], full({10, 18}, 0.2), 1e-6);
+
+  // A white square, over black that is clear.
+  save_image(scratch / "white.png", pad(ones({4, 3, 3}), {3, 3, 3, 3}));
+  apply(model, {.in = scratch / "white.png", .out = scratch / "large.png"});
+  EXPECT_GT(amin(load_image(scratch / "large.png")).item(), 0.95);
+}
+
+TEST_F(Directing, AppliedFilesTakeTheClassOfTheirFolderOrNone) {
+  options.input = scratch / "grey/old";
+  options.conditional = true;
+  const SavedModel model = train("run");
+  const auto made = [&](const std::string& in, const std::string& label) {
+    apply(model, {.in = in,
+                  .out = scratch / "made.png",
+                  .sample = {.label = label},
+                  .outputs = Outputs(true)});
+    return load_image(scratch / "made.png");
+  };
+  const std::string red = options.input + "/red/0.png";
+  save_image(scratch / "loose.png", load_image(red));
+  EXPECT_VALUES(made(red, ""), made(red, "red"));
+  for (const char* label : {"red", "green"})
+    EXPECT_FALSE(equal(made(scratch / "loose.png", ""), made(red, label)));
 }
 
 TEST_F(Directing, OtherValidationDataGetsABestLossOfItsOwn) {

@@ -26,6 +26,9 @@ struct LoadImageOptions {
 /// the depth that the file has.
 Tensor load_image(const std::string& path, const LoadImageOptions& options = {});
 
+/// Converts images (count, channels, height, width) as load_image does. White is 1.
+Tensor with_channels(const Tensor& images, int64_t channels, double low = 0);
+
 struct GridOptions {
   /// 0 makes the grid about square.
   int64_t columns = 0;

@@ -31,7 +31,7 @@ struct TrainOptions {
   std::optional<int64_t> lora = {};
   /// Data that is never trained on, whose loss is logged.
   std::string validate = {};
-  /// Its inputs, if they are not in `input`.
+  /// Its inputs, unless `input` has a held-out part.
   std::string validate_input = {};
   /// Continues the run if it has a checkpoint. Without this or `overwrite`, one is an error.
   bool resume = false;

@@ -45,7 +45,7 @@ std::vector<Option> input_options(TrainOptions& options) {
   return {text_option("input", "PATH", options.input,
                       "What the model is given, to make the data's file of the same name"),
           text_option("validate_input", "PATH", options.validate_input,
-                      "The same for the validation data (default: as for training)")};
+                      "The same for the validation data (default: the held-out part of those)")};
 }
 
 std::vector<Option> run_options(TrainOptions& options) {

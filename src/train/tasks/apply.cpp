@@ -1,5 +1,7 @@
 #include "tapegrad/train/apply.h"
 
+#include <algorithm>
+#include <filesystem>
 #include <utility>
 
 #include "core/check.h"
@@ -18,6 +20,28 @@ std::string png_name(const std::string& name) {
   return io::extension(name) == ".png" ? name : without_extension(name) + ".png";
 }
 
+/// The colours of a picture with alpha, with those of its edges spread under the clear pixels,
+/// where an editor may have left anything.
+Tensor bled_colours(const Tensor& picture) {
+  const Pieces parts = picture.unsqueeze(0).split({picture.size(0) - 1, 1}, 1);
+  Tensor known = (parts[1] > -1).to(float32);
+  Tensor colours = parts[0] * known;
+  const auto around = [](const Tensor& x) { return avg_pool2d(x, 3, {.stride = 1, .padding = 1}); };
+  for (int reach = 0; reach < 16; ++reach) {
+    const Tensor share = around(known);
+    colours = where(known > 0, colours, around(colours) / share.clamp(1e-6));
+    known = (share > 0).to(float32);
+  }
+  return colours[0];
+}
+
+/// The name of the folder that a file lies in, if that is one of the model's classes.
+std::string class_by_folder(const Pipeline& pipeline, const std::string& path) {
+  const std::string folder =
+      io::escaped(std::filesystem::path(path).parent_path().filename().native());
+  return std::ranges::count(pipeline.config().classes, folder) > 0 ? folder : "";
+}
+
 /// A model that restores only colours leaves the picture's transparency as it was.
 Tensor apply_keeping_alpha(const Pipeline& pipeline, const Tensor& picture,
                            const SampleOptions& options) {
@@ -28,7 +52,7 @@ Tensor apply_keeping_alpha(const Pipeline& pipeline, const Tensor& picture,
   }
   const nn::InputPicture enlarger(picture.size(0),
                                   pipeline.model().get<nn::InputPicture>("input").upscale());
-  return cat({pipeline.apply(picture.narrow(0, 0, last), options)[0],
+  return cat({pipeline.apply(bled_colours(picture), options)[0],
               enlarger.prepared(picture).narrow(0, last, 1)});
 }
 
@@ -56,8 +80,12 @@ void apply(const SavedModel& model, const ApplyOptions& options) {
   require(io::extension(jobs.front().out) == ".png",
           "apply: `out` must be a .png or a folder, but is {}", io::escaped(options.out));
   for (int64_t done = 0; const auto& [in, out] : jobs) {
-    const Tensor result =
-        apply_keeping_alpha(pipeline, load_image(in, {.channels = 0, .low = -1}), sample);
+    if (options.sample.label.empty()) sample.label = class_by_folder(pipeline, in);
+    const Tensor picture = load_image(in, {.channels = 0, .low = -1});
+    if (pipeline.config().restores && pipeline.sample_shape()[0] < 3 && picture.size(0) >= 3) {
+      warn(text("{} comes out grey, as the model's data was", io::escaped(in)));
+    }
+    const Tensor result = apply_keeping_alpha(pipeline, picture, sample);
     io::make_parent_folders(out);
     save_image(out, result, {.low = -1});
     if (of_files && !of_files(++done, std::ssize(jobs))) throw Cancelled("apply: cancelled");

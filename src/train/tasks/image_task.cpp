@@ -5,7 +5,6 @@
 #include "core/check.h"
 #include "data/image/small_sets.h"
 #include "io/file.h"
-#include "io/image/pixels.h"
 #include "nn/saved/model_files.h"
 #include "tapegrad/autograd/media.h"
 #include "tapegrad/autograd/ops.h"
@@ -49,13 +48,6 @@ struct SmallSet {
   /// The share of pictures.
   double augmented = 0;
 };
-
-Tensor in_rgba(const Tensor& pictures) {
-  const int64_t channels = pictures.size(1);
-  const Tensor colour = pictures.narrow(1, 0, channels >= 3 ? 3 : 1);
-  const Tensor last = pictures.narrow(1, channels - 1, 1);
-  return cat({colour.expand({-1, 3, -1, -1}), io::has_alpha(channels) ? last : ones_like(last)}, 1);
-}
 
 std::shared_ptr<const Selection> all_but(const std::vector<int64_t>& held_out,
                                          const std::shared_ptr<const Dataset>& images) {
@@ -135,7 +127,7 @@ class ImageTask : public DiffusionTask {
     if (images_->input_channels() > 0) {
       const Batch batch = examples(8);
       std::vector<Tensor> rows = {batch["input"], made_for(batch, pipeline), batch.images};
-      for (Tensor& row : rows) row = in_rgba(unpadded(row));
+      for (Tensor& row : rows) row = with_channels(unpadded(row), 4, -1);
       return save_preview(stem + ".png", cat(rows), 8);
     }
     const int64_t classes = std::ssize(pipeline.config().classes);

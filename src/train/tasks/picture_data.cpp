@@ -106,7 +106,13 @@ PictureData::PictureData(const TaskSetup& setup, const NetworkChoice& choice) {
     pixels = nn::PixelsConfig::from_json(setup.base.at("pixels"), "the model");
   }
   const Json input = base_setting(setup, "input");
-  upscale = options.upscale != 0 ? options.upscale : input.get<int64_t>("upscale", 1);
+  if (!is_new || options.input.empty()) input.read("upscale", upscale);
+  if (options.upscale != 0) upscale = options.upscale;
+  // Files of the same names would pair with the wrong inputs.
+  require(
+      options.input.empty() || options.validate.empty() || !options.validate_input.empty() ||
+          has_held_out_images(options.input),
+      "train: `validate` needs its inputs in `validate_input`, as `input` has no held-out part");
   require(!setup.base.contains("input") || upscale > 1 || !options.input.empty(),
           "this model works from a picture, so its data needs `input`");
   require(is_new || setup.base.contains("input") || options.input.empty(),

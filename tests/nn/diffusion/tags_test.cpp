@@ -17,8 +17,8 @@ TEST(Vocabulary, CaseSpacingOrderAndPunctuationDoNotMatter) {
   EXPECT_THAT(known.tags(), ElementsAre("box", "hair", "long", "long hair", "éclair"));
   for (const char* caption :
        {"long hair, éclair", "\uFEFFE\u0301CLAIR ,  Long   Hair.\r\n", "long_hair;éclair,,",
-        R"(["long hair", "éclair"])", "long\u00A0hair\uFF0Céclair", "éclair\u3001long hair",
-        "éclair\nlong hair, unheard"}) {
+        "long-hair|éclair", R"(["long hair", "éclair"])", "long\u00A0hair\uFF0Céclair",
+        "éclair\u3001long hair", "éclair\nlong hair, unheard"}) {
     EXPECT_TRUE(test::has_values(known.marks(caption), {0, 1, 1, 1, 1})) << caption;
   }
 }
@@ -34,6 +34,7 @@ TEST(Vocabulary, AnUnknownTagIsAnErrorThatSuggestsTheNearest) {
   const Vocabulary known({"green", "blue", "box"});
   EXPECT_ERROR(known.check("box, Bleu"), R"(no tag "bleu")", R"(did you mean "blue"?)");
   EXPECT_ERROR(known.check("grene box"), R"(as in "grene box")", R"("green")");
+  EXPECT_ERROR(known.check("box, -blue"), R"(no tag "-blue")");
   EXPECT_ERROR(known.check("?!"), "no tags");
 }
 
@@ -51,7 +52,7 @@ struct Echo : DenoisingNetwork {
 Pipeline echoing(bool has_guide) {
   Model parts = model_of(Echo(1));
   if (has_guide) parts.add("autoguide", Echo(0.5));
-  parts.add("tags", Tags(Vocabulary({"a", "b"}), 2)).parameters()[0].copy_(eye(2) / 2);
+  parts.add("tags", Tags(Vocabulary({"a", "b"}), 2)).parameters()[0].slice(1, 1).copy_(eye(2) / 4);
   return Pipeline(DiffusionModel(std::move(parts), {.schedule = {.objective = Objective::sample}}));
 }
 

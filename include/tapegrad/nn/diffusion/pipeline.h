@@ -67,7 +67,7 @@ class Pipeline {
   /// (count, channels, height, width) on the CPU, in about [-1, 1].
   Tensor sample(const SampleOptions& options = {}) const;
   /// What a model of pairs makes of a picture (1 to 4 channels, height, width) in [-1, 1], of any
-  /// size. The result is as sample()'s.
+  /// size. The result is as sample()'s, but without a label it is of no class.
   Tensor apply(const Tensor& picture, SampleOptions options = {}) const;
   /// Takes samples out of the model's space, if it has one that `sample` does not leave by itself.
   Tensor decode(const Tensor& samples) const;
