@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <array>
+#include <set>
 
 #include "core/check.h"
 #include "support/errors.h"
@@ -215,6 +216,14 @@ TEST_F(Directing, AnUpscalerOfCellsResumesAndKeepsAPicturesAlpha) {
   save_image(scratch / "white.png", pad(ones({4, 3, 3}), {3, 3, 3, 3}));
   apply(model, {.in = scratch / "white.png", .out = scratch / "large.png"});
   EXPECT_GT(amin(load_image(scratch / "large.png")).item(), 0.95);
+}
+
+TEST_F(Directing, AnInputMayAskForMoreColoursThanOnePictureHad) {
+  options.input = scratch / "grey/old";
+  options.extra["pixel_art"] = true;
+  const Tensor made = Pipeline(train("run")).apply(rand({1, 12, 12}))[0];
+  const std::vector<float> reds = made[0].to_vector<float>();
+  EXPECT_GT(std::set(reds.begin(), reds.end()).size(), 16);
 }
 
 TEST_F(Directing, AppliedFilesTakeTheClassOfTheirFolderOrNone) {

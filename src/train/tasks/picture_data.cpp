@@ -58,6 +58,8 @@ std::optional<nn::PixelsConfig> measure_pixels(const ImageDataset& images, bool 
       read_items(images, 0, ceil_div(images.size(), stride), stride), has_palette);
   // What is restored has no noise left in it, and may be in any colours.
   if (restores) config.grain.reset();
+  // An input may ask for any number of colours, and thinning them out would blur its lines.
+  if (images.input_channels() > 0) config.colours = 0;
   const bool is_drawn = io::has_alpha(config.channels) || has_palette || config.grain;
   return is_drawn ? std::optional(config) : std::nullopt;
 }

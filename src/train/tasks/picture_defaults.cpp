@@ -122,8 +122,9 @@ std::vector<std::string> describe_choices(const DiffusionModel& model) {
   if (const auto* pixels = dynamic_cast<const nn::Pixels*>(model.space())) {
     const nn::PixelsConfig& config = pixels->config();
     if (!config.palette.empty()) {
-      lines.push_back(text("samples: each takes at most {} colours, from a palette of {}",
-                           config.colours, config.palette.size() / 8));
+      lines.push_back(text("samples: each takes {} colours, from a palette of {}",
+                           config.colours > 0 ? text("at most {}", config.colours) : "its",
+                           config.palette.size() / 8));
     } else if (config.grain) {
       lines.emplace_back("samples: this is flat art, so they are cleaned of grain");
     }
