@@ -124,8 +124,9 @@ class ImageTask : public DiffusionTask {
   void write_samples(const SavedModel& averaged, const std::string& stem,
                      Device device) const override {
     const Pipeline pipeline(averaged, device);
+    const std::shared_ptr<const Dataset> shown = held_out_ ? held_out_ : trained_;
     if (images_->input_channels() > 0) {
-      const Batch batch = examples(8);
+      const Batch batch = examples(shown, 8);
       std::vector<Tensor> rows = {batch["input"], made_for(batch, pipeline), batch.images};
       for (Tensor& row : rows) row = with_channels(unpadded(row), 4, -1);
       return save_preview(stem + ".png", cat(rows), 8);
@@ -133,7 +134,7 @@ class ImageTask : public DiffusionTask {
     const int64_t classes = std::ssize(pipeline.config().classes);
     const int64_t columns = classes >= 2 && classes <= 16 ? classes : 4;
     const int64_t rows = std::max<int64_t>(std::min<int64_t>(recipe().batch_size, 16) / columns, 1);
-    save_preview(stem + ".png", made_for(examples(rows * columns), pipeline), columns);
+    save_preview(stem + ".png", made_for(examples(shown, rows * columns), pipeline), columns);
   }
 
   std::vector<std::string> conclude(const SavedModel& averaged, int64_t steps,
@@ -141,7 +142,8 @@ class ImageTask : public DiffusionTask {
     if (images_->size() > largest_small_set || images_->input_channels() > 0) return {};
     // As many as take a few percent of the run.
     const int64_t count = std::clamp<int64_t>(round_up(steps / 32, 4), 4, 64);
-    const Tensor samples = made_for(examples(count), Pipeline(averaged, device));
+    // The captions that were trained on are the ones that would bring out copies.
+    const Tensor samples = made_for(examples(trained_, count), Pipeline(averaged, device));
     const std::vector<Nearest> nearest = find_nearest(samples, *trained_);
     const int64_t copies = std::ranges::count_if(nearest, &Nearest::is_copied);
     const double share = static_cast<double>(copies) / static_cast<double>(count);
@@ -156,9 +158,9 @@ class ImageTask : public DiffusionTask {
   }
 
  private:
-  /// Always the same items, and held-out ones if there are any.
-  Batch examples(int64_t count) const {
-    return Loader(held_out_ ? held_out_ : trained_, {.batch_size = count, .workers = 0}).batch(0);
+  /// Always the same items.
+  static Batch examples(const std::shared_ptr<const Dataset>& items, int64_t count) {
+    return Loader(items, {.batch_size = count, .workers = 0}).batch(0);
   }
 
   /// Samples for the items' tags and inputs.
