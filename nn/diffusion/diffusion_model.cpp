@@ -40,6 +40,16 @@ Tensor draw_levels(const Tensor& items, int64_t levels, double shift, Random& ra
   return (even * (shift * count) / (1 + (even * (shift - 1)))).clamp(0, count - 1).to(int64);
 }
 
+Tensor predict(const nn::DenoisingNetwork& network, bool restores, const Tensor& noisy,
+               const Tensor& timesteps, NamedTensors conditions) {
+  if (!restores) return network.predict(noisy, timesteps, conditions);
+  const Tensor picture = std::as_const(conditions)["picture"];
+  conditions.erase("picture");
+  const Tensor change =
+      network.predict(picture.to(noisy.dtype()), zeros_like(timesteps), conditions);
+  return picture + change.to(picture.dtype());
+}
+
 Tensor where_rows(const Tensor& rows, const Tensor& chosen, const Tensor& other) {
   Shape shape = Shape::filled(chosen.dim(), 1);
   shape[0] = rows.size(0);
@@ -115,16 +125,6 @@ std::pair<NamedTensors, NamedTensors> DiffusionModel::conditions(const NamedTens
   return {told, blanks};
 }
 
-Tensor DiffusionModel::predict(const nn::DenoisingNetwork& network, const Tensor& noisy,
-                               const Tensor& timesteps, NamedTensors conditions) const {
-  if (!config_.restores) return network.predict(noisy, timesteps, conditions);
-  const Tensor picture = std::as_const(conditions)["picture"];
-  conditions.erase("picture");
-  const Tensor change =
-      network.predict(picture.to(noisy.dtype()), zeros_like(timesteps), conditions);
-  return picture + change.to(picture.dtype());
-}
-
 Tensor DiffusionModel::loss(const NamedTensors& batch, Random& random, Dtype precision) const {
   const Tensor& items = batch["images"];
   const Tensor clean = space_ != nullptr ? space_->encode(items) : items;
@@ -145,7 +145,7 @@ Tensor DiffusionModel::loss(const NamedTensors& batch, Random& random, Dtype pre
       Tensor& embedding = told["embedding"];
       embedding = embedding.defined() ? embedding + batch["augmentation"] : batch["augmentation"];
     }
-    return predict(*network_, seen.noisy.to(precision), seen.timesteps, told);
+    return predict(*network_, config_.restores, seen.noisy.to(precision), seen.timesteps, told);
   };
   Tensor target = seen.target;
   if (batch.contains("rehearsed")) {
@@ -194,9 +194,9 @@ Denoiser DiffusionModel::denoiser(const SampleOptions& options, int64_t offset,
   const bool uses_guide = guide_ != nullptr && (guidance > 1 || blanks.empty());
   blanks.insert(told.begin(), told.end());
   const auto given = [&](const auto* network, const NamedTensors& conditions) -> Denoiser {
-    return [=, this](const Tensor& x, const Tensor& t) {
+    return [=, restores = config_.restores](const Tensor& x, const Tensor& t) {
       const auto on_window = [&](const Tensor& part, const NamedTensors& seen) {
-        return predict(*network, part, t, seen);
+        return predict(*network, restores, part, t, seen);
       };
       return canvas.predict(on_window, x, conditions);
     };

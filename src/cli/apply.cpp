@@ -23,10 +23,7 @@ int run(const ApplyRequest& request) {
       train::Outputs(request.overwrite).reads_model(request.model).spares_data_of(request.model);
   {
     ProgressBar bar(is_folder(options.in) ? "picture" : "step");
-    options.sample.progress = [&](int64_t done, int64_t total) {
-      bar.show(done, total);
-      return true;
-    };
+    options.sample.progress = bar.follower();
     train::apply(SavedModel::load(request.model), options);
   }
   fmt::print("{}\n", io::escaped(options.out));

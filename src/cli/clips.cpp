@@ -53,10 +53,7 @@ AudioCodec open_codec(const ClipRequest& request, train::Outputs outputs) {
 int reconstruct(ClipRequest request) {
   {
     ProgressBar bar(is_folder(request.in) ? "clip" : "block");
-    request.vocode.progress = [&](int64_t done, int64_t total) {
-      bar.show(done, total);
-      return true;
-    };
+    request.vocode.progress = bar.follower();
     train::reconstruct(SavedModel::load(request.model),
                        {request.in, request.out, request.vocode,
                         train::choose_device(request.device), clips_of(request)});

@@ -21,6 +21,13 @@ class ProgressBar {
 
   /// Call it after each unit of work.
   void show(int64_t done, int64_t total, const std::string& note = {});
+  /// A Progress that calls show(), and never cancels.
+  auto follower() {
+    return [this](int64_t done, int64_t total) {
+      show(done, total);
+      return true;
+    };
+  }
   /// Leaves the time so far out of the speed, unless the work has begun.
   void restart_clock() {
     if (counted_ == 0) start_ = Clock::now();

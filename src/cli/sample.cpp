@@ -94,10 +94,7 @@ Tensor make_samples(const Pipeline& pipeline, const SampleRequest& request, Samp
   sample.raw = output == Output::array;
   if (!request.noise.empty()) sample.noise = load_tensor(request.noise);
   ProgressBar bar("step");
-  sample.progress = [&](int64_t done, int64_t total) {
-    bar.show(done, total);
-    return true;
-  };
+  sample.progress = bar.follower();
   return pipeline.sample(sample);
 }
 

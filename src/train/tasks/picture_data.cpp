@@ -75,9 +75,8 @@ nn::PixelsConfig for_both(nn::PixelsConfig own, const nn::PixelsConfig& other) {
   return own;
 }
 
-/// Whether the inputs, seen from afar, have their pictures' brightness and colours already.
+/// Whether inputs of their pictures' channels, seen from afar, have their brightness and colours.
 bool inputs_are_alike(const ImageDataset& images) {
-  if (images.input_channels() != images.channels()) return false;
   const Batch batch = Loader(images, {.batch_size = 64, .workers = 0}).batch(0);
   const auto from_afar = [](const Tensor& x) { return adaptive_avg_pool2d(over_grey(x), 4); };
   const auto luma_and_chroma = [](const Tensor& x) {

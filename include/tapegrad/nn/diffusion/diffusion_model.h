@@ -105,8 +105,6 @@ class DiffusionModel : public nn::Model {
   /// The conditions, and the blanks of those that have one.
   std::pair<NamedTensors, NamedTensors> conditions(const NamedTensors& inputs,
                                                    const Canvas& canvas) const;
-  Tensor predict(const nn::DenoisingNetwork& network, const Tensor& noisy, const Tensor& timesteps,
-                 NamedTensors conditions) const;
 
   const nn::DenoisingNetwork* network_ = &get<nn::DenoisingNetwork>();
   const nn::DenoisingNetwork* guide_ = nullptr;
