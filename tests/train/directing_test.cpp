@@ -219,11 +219,17 @@ TEST_F(Directing, AnUpscalerOfCellsResumesAndKeepsAPicturesAlpha) {
 }
 
 TEST_F(Directing, AnInputMayAskForMoreColoursThanOnePictureHad) {
-  options.input = scratch / "grey/old";
+  const auto reds_of = [&](const std::string& run) {
+    const auto reds = Pipeline(train(run)).apply(rand({1, 12, 12}))[0][0].to_vector<float>();
+    return std::set(reds.begin(), reds.end()).size();
+  };
   options.extra["pixel_art"] = true;
-  const Tensor made = Pipeline(train("run")).apply(rand({1, 12, 12}))[0];
-  const std::vector<float> reds = made[0].to_vector<float>();
-  EXPECT_GT(std::set(reds.begin(), reds.end()).size(), 16);
+  train("base");
+  options.input = scratch / "grey/old";
+  EXPECT_GT(reds_of("run"), 16);
+  options.init = scratch / "base";
+  options.lora = 2;
+  EXPECT_GT(reds_of("adapted"), 16);
 }
 
 TEST_F(Directing, AppliedFilesTakeTheClassOfTheirFolderOrNone) {

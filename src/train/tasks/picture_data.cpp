@@ -68,7 +68,7 @@ std::optional<nn::PixelsConfig> measure_pixels(const ImageDataset& images, bool 
 nn::PixelsConfig for_both(nn::PixelsConfig own, const nn::PixelsConfig& other) {
   own.haze = std::max(own.haze, other.haze);
   own.grain = own.grain && other.grain ? std::max(own.grain, other.grain) : std::nullopt;
-  own.colours = std::max(own.colours, other.colours);
+  if (own.colours > 0) own.colours = other.colours > 0 ? std::max(own.colours, other.colours) : 0;
   own.palette = own.palette.empty() || other.palette.empty()
                     ? ""
                     : nn::Palette(own.palette).with(nn::Palette(other.palette)).digits();
