@@ -1,7 +1,8 @@
+#include "kernels/cpu/unit_length.h"
+
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/slots/norm.h"
 #include "tapegrad/kernels/elementwise.h"
 #include "tapegrad/kernels/sum.h"
 
@@ -14,7 +15,7 @@ namespace {
 constexpr Elementwise times{.function = Function::mul};
 
 bool suits(const Array& x, const Norm& norm) {
-  return x.dtype() == float32 && x.numel() > 0 && norm.divisor == Divisor::length && !norm.bias &&
+  return x.numel() > 0 && !norm.bias &&
          (!norm.weight || norm.weight.shape() == norm.moments.rstd.shape());
 }
 
@@ -22,7 +23,9 @@ Array gains(const Norm& norm) {
   return norm.weight ? elementwise(times, norm.moments.rstd, norm.weight) : norm.moments.rstd;
 }
 
-bool normalize(const Array& x, const Norm& norm, const Array& y) {
+}  // namespace
+
+bool to_unit_length(const Array& x, const Norm& norm, const Array& y) {
   if (!suits(x, norm)) return false;
   const Array squares = Array::empty_like(norm.moments.rstd);
   sum_to(elementwise(times, x, x), squares);
@@ -37,8 +40,8 @@ bool normalize(const Array& x, const Norm& norm, const Array& y) {
   return true;
 }
 
-bool normalize_backward(const Array& x, const Norm& norm, const Array& dy, const Gradient& dx,
-                        const NormSums& sums) {
+bool to_unit_length_backward(const Array& x, const Norm& norm, const Array& dy, const Gradient& dx,
+                             const NormSums& sums) {
   const Array& rstd = norm.moments.rstd;
   const auto is_clamped = [&](float value) { return value >= static_cast<float>(1 / norm.eps); };
   if (!suits(x, norm) ||
@@ -56,8 +59,4 @@ bool normalize_backward(const Array& x, const Norm& norm, const Array& dy, const
   return true;
 }
 
-const bool filled = slots::normalize.set_tuned(cpu, normalize) &&
-                    slots::normalize_backward.set_tuned(cpu, normalize_backward);
-
-}  // namespace
 }  // namespace tapegrad::kernels

@@ -19,6 +19,7 @@
 #include "kernels/slots/resample.h"
 #include "kernels/slots/resblock.h"
 #include "kernels/slots/snake.h"
+#include "kernels/slots/stft.h"
 #include "kernels/slots/sum.h"
 #include "kernels/slots/upsample_conv.h"
 #include "tapegrad/autograd/ops.h"
@@ -28,6 +29,8 @@
 #include "tapegrad/nn/layers.h"
 #include "tapegrad/nn/models/codec.h"
 #include "tapegrad/nn/models/diffwave.h"
+#include "tapegrad/nn/models/spectral_codec.h"
+#include "tapegrad/nn/models/spectral_vocoder.h"
 #include "tapegrad/nn/models/unet2d.h"
 #include "tapegrad/optim/optimizer.h"
 
@@ -73,6 +76,9 @@ class TunedKernels : public testing::Test {
     WATCH(group_moments, {});
     WATCH(group_normalize, {});
     WATCH(group_normalize_backward, {});
+    WATCH(irfft, {});
+    WATCH(magnitude, {});
+    WATCH(magnitude_backward, {});
     WATCH(matmul, {});
     WATCH(normalize, {});
     WATCH(normalize_backward, {});
@@ -81,8 +87,10 @@ class TunedKernels : public testing::Test {
     WATCH(repeat_2x, {});
     WATCH(resample, {});
     WATCH(resample_backward, {});
+    WATCH(rfft, {});
     WATCH(snake, {});
     WATCH(snake_backward, {});
+    WATCH(split_frames, {});
     WATCH(sum_2x, {});
     WATCH(sum_to, large);
     WATCH(update_parameters, step);
@@ -168,6 +176,19 @@ TEST_F(TunedKernels, TakeAllTheirWorkInAStepOfACodec) {
   EXPECT_THAT(gave_way, IsEmpty());
 }
 
+TEST_F(TunedKernels, TakeAllTheirWorkInAStepOfTheSpectralModels) {
+  const nn::SpectralVocoder vocoder({.blocks = 1});
+  const nn::SpectralCodec codec({.encoder_blocks = 1, .blocks = 1});
+  const Tensor waves = 0.1 * randn({2, 4096});
+  const nn::Spectra real = nn::Spectra::of(waves, 128);
+  const auto loss = [&](const nn::Spectra& made) {
+    return nn::loudness_loss(made, real) + nn::phase_loss(made, real);
+  };
+  train(vocoder.parameters(), [&] { return loss(vocoder(nn::LogMel({16000, 1024, 256})(waves))); });
+  train(codec.parameters(), [&] { return loss(codec(real).spectra); });
+  EXPECT_THAT(gave_way, IsEmpty());
+}
+
 TEST_F(TunedKernels, EachRunsForItsOp) {
   const nn::Sequential layers(nn::Conv2d(32, 32, 3, {.padding = 1}), nn::BatchNorm2d(32),
                               nn::ResBlock(32, 32), nn::AttentionBlock(32), nn::Upsample2d(32),
@@ -178,7 +199,7 @@ TEST_F(TunedKernels, EachRunsForItsOp) {
   const Tensor x = randn({2, 32, 16, 16});
   train(layers.parameters(), [&] {
     const Tensor y = lstm(layers(x)).output;
-    return mean(y * tanh(y));
+    return mean(y * tanh(y)) + mean(stft_magnitude(y.flatten(1), {.n_fft = 16}));
   });
   EXPECT_THAT(gave_way, IsEmpty());
   EXPECT_THAT(never_ran, IsEmpty());
