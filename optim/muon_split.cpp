@@ -46,9 +46,11 @@ Share share_of_hidden(const nn::Module& layer, const Slot& slot) {
                                                             : &MuonSplit::hidden;
 }
 
-void find_shares(const nn::Module& network, std::unordered_map<const Variable*, Share>& shares) {
+void find_shares(const nn::Module& network, bool takes_first,
+                 std::unordered_map<const Variable*, Share>& shares) {
   if (const auto* model = dynamic_cast<const nn::Model*>(&network)) {
-    for (const auto& [name, component] : model->components()) find_shares(*component, shares);
+    for (const auto& [name, component] : model->components())
+      find_shares(*component, takes_first, shares);
     return;
   }
   std::vector<const nn::Module*> modules;
@@ -57,11 +59,11 @@ void find_shares(const nn::Module& network, std::unordered_map<const Variable*, 
   std::ranges::copy_if(modules, std::back_inserter(layers), multiplies);
   for (const nn::Module* module : modules) {
     for (const Slot& slot : nn::ModuleTree::of(*module).slots) {
+      const bool is_first = !takes_first && multiplies(module) && module == layers.front();
       // A recurrent module is many layers, of which only one takes the input.
-      const bool is_hidden =
-          is_any<nn::Recurrent>(*module)
-              ? module != layers.front() || !slot.name.starts_with("weight_ih_l0")
-              : multiplies(module) && module != layers.front() && module != layers.back();
+      const bool is_hidden = is_any<nn::Recurrent>(*module)
+                                 ? !is_first || !slot.name.starts_with("weight_ih_l0")
+                                 : multiplies(module) && !is_first && module != layers.back();
       // A tied weight is hidden only if it is so everywhere.
       Share& share = shares[slot.tensor.variable().get()];
       if (share == &MuonSplit::rest) continue;
@@ -70,9 +72,9 @@ void find_shares(const nn::Module& network, std::unordered_map<const Variable*, 
   }
 }
 
-void fill_split(MuonSplit& split, const std::vector<const nn::Module*>& models) {
+void fill_split(MuonSplit& split, const std::vector<const nn::Module*>& models, bool takes_first) {
   std::unordered_map<const Variable*, Share> shares;
-  for (const nn::Module* model : models) find_shares(*model, shares);
+  for (const nn::Module* model : models) find_shares(*model, takes_first, shares);
   for (const nn::Module* model : models) {
     for (const Tensor& parameter : model->parameters()) {
       const Share share = shares[parameter.variable().get()];
@@ -83,10 +85,10 @@ void fill_split(MuonSplit& split, const std::vector<const nn::Module*>& models) 
 
 }  // namespace
 
-MuonSplit::MuonSplit(const nn::Module& model) { fill_split(*this, {&model}); }
+MuonSplit::MuonSplit(const nn::Module& model) { fill_split(*this, {&model}, false); }
 
-MuonSplit::MuonSplit(const std::vector<nn::Module*>& models) {
-  fill_split(*this, {models.begin(), models.end()});
+MuonSplit::MuonSplit(const std::vector<nn::Module*>& models, bool takes_first) {
+  fill_split(*this, {models.begin(), models.end()}, takes_first);
 }
 
 Optimizer muon_with_adamw(const MuonSplit& split, const MuonOptions& muon,

@@ -3,6 +3,9 @@
 
   emoji   1,794 RGBA pictures at 32x32, each with a caption in a .txt file (ruby-tanuki-emoji)
   units   72x72 game sprites, a sub-folder for each faction (wesnoth-1.16-data)
+  speech  620 sentences of one speaker at 16 kHz (festvox-ru)
+  drums   70 hits of five classes at 44.1 kHz, all in train/ (sonic-pi-samples)
+  music   excerpts of orchestral game music in stereo at 44.1 kHz (wesnoth-1.16-music)
 
 Near-duplicates, such as skin tones and the frames of an animation, stay on one side of the split.
 The files belong to their packages' authors: never commit them.
@@ -17,6 +20,7 @@ import tempfile
 import zlib
 from pathlib import Path
 
+import soundfile
 from PIL import Image
 
 
@@ -62,8 +66,31 @@ def units(out: Path, salt: str) -> None:
             shutil.copy(file, folder / "-".join(rest))
 
 
+def speech(out: Path, salt: str) -> None:
+    for i, file in enumerate(sorted(unpacked("festvox-ru").rglob("wav/*.wav"))):
+        shutil.copy(file, out / ("train" if i < 600 else "test"))
+
+
+def drums(out: Path, salt: str) -> None:
+    names = {"kick": "^bd_|kick|drum_bass", "snare": "^sn_|snare", "tom": "_tom", "cymbal": "cymbal|splash", "tabla": "^tabla"}
+    for name, pattern in names.items():
+        (out / "train" / name).mkdir()
+        for file in unpacked("sonic-pi-samples").rglob("*.flac"):
+            if re.search(pattern, file.stem):
+                shutil.copy(file, out / "train" / name)
+
+
+def music(out: Path, salt: str) -> None:
+    for file in sorted(unpacked("wesnoth-1.16-music").rglob("*.ogg")):
+        rate, folder = soundfile.info(file).samplerate, side(out, file.stem, salt)
+        seconds = 60 if folder.name == "train" else 15
+        wave, _ = soundfile.read(file, frames=seconds * rate, start=20 * rate)
+        if rate == 44100 and len(wave) == seconds * rate:
+            soundfile.write(folder / f"{file.stem}.wav", wave.clip(-1, 1), rate)
+
+
 def main() -> None:
-    makers = {maker.__name__: maker for maker in (emoji, units)}
+    makers = {maker.__name__: maker for maker in (emoji, units, speech, drums, music)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -1,61 +1,23 @@
 #include "tapegrad/nn/audio/audio_pipeline.h"
 
-#include "io/audio/audio.h"
+#include "core/arithmetic.h"
 #include "kernels/checks.h"
 #include "nn/audio/streaming.h"
-#include "nn/finite.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/autograd/tape.h"
 
 namespace tapegrad {
 namespace {
 
-int64_t number(const Json& config, const char* key, int64_t most) {
-  const auto value = config.get<int64_t>(key);
-  if (value < 1 || value > most) config[key].reject(text("from 1 to {}", most));
-  return value;
+std::shared_ptr<const nn::Spectrograms> spectrograms_of(const nn::Space& space) {
+  const auto* hits = dynamic_cast<const nn::Hits*>(&space);
+  if (hits == nullptr) return std::make_shared<nn::Spectrograms>(space.json());
+  const auto mel = nn::LogMelOptions::for_rate(hits->config().sample_rate);
+  const int64_t samples = hits->config().samples;
+  return std::make_shared<nn::Spectrograms>(mel, ceil_div(samples, mel.hop), samples);
 }
-
-const bool has_spectrograms = nn::register_component<nn::Spectrograms>("Spectrograms");
 
 }  // namespace
-
-nn::Spectrograms::Spectrograms(const LogMelOptions& mel, int64_t frames, int64_t samples)
-    : Spectrograms(Json::object({{"sample_rate", mel.sample_rate},
-                                 {"n_fft", mel.n_fft},
-                                 {"hop", mel.hop},
-                                 {"n_mels", mel.n_mels},
-                                 {"frames", frames},
-                                 {"samples", samples}})) {}
-
-nn::Spectrograms::Spectrograms(const Json& config)
-    : Space(config),
-      log_mel(
-          add("log_mel", LogMel({.sample_rate = number(config, "sample_rate", io::max_sample_rate),
-                                 .n_fft = number(config, "n_fft", LogMelOptions::largest_n_fft),
-                                 .hop = number(config, "hop", LogMelOptions::largest_n_fft),
-                                 .n_mels = number(config, "n_mels", 16384)}))),
-      frames(number(config, "frames", int64_t{1} << 20U)),
-      samples(number(config, "samples", frames * log_mel.options().hop)) {
-  config.ignore({"_class_name"});
-  config.reject_unknown_keys();
-}
-
-Tensor nn::Spectrograms::decode(const Tensor& pictures) const {
-  const Device device = buffers().front().device();
-  return decode(pictures, [&](const Tensor& x) { return log_mel.invert_channels(x.to(device)); });
-}
-
-Tensor nn::Spectrograms::decode(const Tensor& pictures,
-                                const std::function<Tensor(const Tensor&)>& speak) const {
-  const Tensor clips = empty({pictures.size(0), pictures.size(1), samples});
-  for (int64_t i = 0; i < clips.size(0); ++i) {
-    const Tensor clip = speak(clamp(pictures[i], -1).to(float32)).narrow(1, 0, samples);
-    require_finite_result("Spectrograms::decode", clip);
-    clips[i].copy_(clip / clamp(amax(abs(clip)) / model_peak, 1));
-  }
-  return clips;
-}
 
 AudioPipeline AudioPipeline::load(const std::string& path, Device device) {
   return AudioPipeline(SavedModel::load(path), device);
@@ -63,9 +25,12 @@ AudioPipeline AudioPipeline::load(const std::string& path, Device device) {
 
 AudioPipeline::AudioPipeline(const SavedModel& saved, Device device)
     : pipeline_(saved.require_task("audio"), device),
-      space_(std::make_shared<nn::Spectrograms>(
-          pipeline_.model().get<nn::Spectrograms>("audio").json())) {
-  const Shape expected = {pipeline_.sample_shape()[0], log_mel().options().n_mels, space_->frames};
+      space_(spectrograms_of(pipeline_.model().get<nn::Space>("audio"))) {
+  Shape expected = {pipeline_.sample_shape()[0], log_mel().options().n_mels, space_->frames};
+  if (const auto* hits = dynamic_cast<const nn::Hits*>(pipeline_.model().space())) {
+    hits_ = std::make_shared<nn::Hits>(hits->config());
+    expected = {1, hits->config().rows, hits->config().columns};
+  }
   require(pipeline_.sample_shape() == expected,
           "{}: its spectrograms are {}, but its network draws {}", saved.source, expected,
           pipeline_.sample_shape());
@@ -101,14 +66,32 @@ Tensor AudioPipeline::speak(const Tensor& spectrograms) const {
              "each spectrogram must be {}, but they are {}", pipeline_.sample_shape(),
              spectrograms.shape());
   const NoGrad no_grad;
-  if (!vocoder_) return space_->decode(spectrograms);
-  return space_->decode(spectrograms, [&](const Tensor& x) { return vocoder_->speak(x, vocode_); });
+  if (!vocoder_) return hits_ ? hits_->decode(spectrograms) : space_->decode(spectrograms);
+  return space_->decode(hits_ ? log_mel()(hits_->decode(spectrograms)) : spectrograms,
+                        [&](const Tensor& x) { return vocoder_->speak(x, vocode_); });
 }
 
 Tensor AudioPipeline::spectrogram_of(const std::string& path) const {
-  const Shape shape = pipeline_.sample_shape();
-  ClipReader reader(path, ClipInfo::measure(path), sample_rate());
-  return log_mel()(Tensor(reader.read(0, shape[2] * log_mel().options().hop, shape[0])));
+  const ClipInfo clip = ClipInfo::measure(path);
+  ClipReader reader(path, clip, sample_rate());
+  if (!hits_) {
+    const Shape shape = pipeline_.sample_shape();
+    return space_->encode(Tensor(reader.read(0, shape[2] * log_mel().options().hop, shape[0])));
+  }
+  const int64_t onset =
+      io::resampled_frames(nn::Attack::measure(path, clip).onset, clip.sample_rate, sample_rate());
+  const nn::HitsConfig& config = hits_->config();
+  return hits_->encode(Tensor(reader.read(onset, config.samples, config.channels)).unsqueeze(0))[0];
+}
+
+Tensor AudioPipeline::trimmed(const Tensor& clip) const {
+  kernels::Check("AudioPipeline::trimmed").floats("the clip", clip.array(), 2);
+  if (!hits_) return clip;
+  const std::vector sizes = amax(abs(clip), 0).to_vector<float>();
+  int64_t length = std::ssize(sizes);
+  // Up to the last sample that 16 bits can hold, and a silent one.
+  while (length > 1 && sizes[length - 2] < 0x1p-16F) --length;
+  return clip.narrow(1, 0, length);
 }
 
 }  // namespace tapegrad

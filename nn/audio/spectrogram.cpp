@@ -15,8 +15,6 @@ namespace {
 
 /// Keeps a division by silence finite.
 constexpr double tiny = 1e-20;
-/// -80 dB.
-constexpr double quietest = 1e-4;
 
 void check_bands(const char* op, const Tensor& x, int64_t count) {
   const kernels::Check check(op);
@@ -75,10 +73,14 @@ Tensor MelSpectrogram::match(const Tensor& x, const Tensor& mel) const {
   require(mel.shape().slice(0, mel.dim() - 2) == batch && frames <= z.size(-2),
           "MelSpectrogram::match: x {} has up to {} frames for each of {}, but the bands are {}",
           x.shape(), z.size(-2), batch, mel.shape());
-  const Tensor found = Tensor(kernels::magnitude(z.array())).narrow(-1, 0, frames);
-  const Tensor gain =
-      pad(fit(found, mel, 3) / (found + tiny), {0, z.size(-2) - frames}, PadMode::replicate);
-  return istft(z * gain.unsqueeze(-1), options_.stft, x.size(-1));
+  const Tensor sizes(kernels::magnitude(z.array()));
+  const Tensor found = sizes.narrow(-1, 0, frames);
+  const Tensor wanted = empty_like(sizes);
+  wanted.narrow(-1, 0, frames).copy_(fit(found, mel, 3));
+  const Tensor last_gain =
+      wanted.narrow(-1, frames - 1, 1) / (found.narrow(-1, frames - 1, 1) + tiny);
+  wanted.slice(-1, frames).copy_(sizes.slice(-1, frames) * last_gain);
+  return istft(with_magnitudes(z, wanted), options_.stft, x.size(-1));
 }
 
 // Richardson-Lucy updates match quiet bands as closely as loud ones, and least squares does not.
@@ -88,6 +90,21 @@ Tensor MelSpectrogram::fit(Tensor magnitudes, const Tensor& mel, int rounds) con
     magnitudes = magnitudes * project(mel / (bands(magnitudes) + tiny), spread);
   }
   return magnitudes;
+}
+
+Tensor with_magnitudes(const Tensor& z, const Tensor& magnitudes) {
+  const kernels::Check check("with_magnitudes");
+  check.floats("z", z.array());
+  check.floats("the magnitudes", magnitudes.array());
+  Shape pairs = magnitudes.shape();
+  pairs.push_back(2);
+  check.that(z.shape() == pairs, "z {} must have a pair for each of the magnitudes {}", z.shape(),
+             magnitudes.shape());
+  const Array lengths = kernels::magnitude(z.array());
+  const Array result = Array::empty_like(z.array());
+  // The gradient of a length points the way that its pair does.
+  kernels::magnitude_backward(z.array(), lengths, magnitudes.array(), result);
+  return Tensor(result);
 }
 
 Tensor griffin_lim(const Tensor& magnitudes, const StftOptions& stft,
@@ -100,12 +117,17 @@ Tensor griffin_lim(const Tensor& magnitudes, const StftOptions& stft,
   const Tensor wanted = magnitudes.to(full_precision(magnitudes.dtype()));
   const int64_t frames = wanted.size(-1);
   const auto with_phases_of = [&](const Tensor& z) {
-    const Tensor scale = wanted / (Tensor(kernels::magnitude(z.array())) + tiny);
-    return istft(z * scale.unsqueeze(-1), stft, options.length);
+    return istft(with_magnitudes(z, wanted), stft, options.length);
   };
 
   Random random(options.seed);
-  Tensor signal = with_phases_of(randn({wanted.size(-2), frames, 2}, random, wanted.options()));
+  Shape pairs = wanted.shape();
+  pairs.push_back(2);
+  Tensor signal = with_phases_of(options.phases.defined()
+                                     ? options.phases
+                                     : randn({wanted.size(-2), frames, 2}, random, wanted.options())
+                                           .expand(pairs)
+                                           .contiguous());
   Tensor previous = zeros_like(signal);
   // The transform is linear, so the momentum can be taken on signals, which are smaller.
   const double pull = options.momentum / (1 + options.momentum);
@@ -126,7 +148,8 @@ LogMelOptions LogMelOptions::for_rate(int64_t sample_rate) {
   return {.sample_rate = sample_rate,
           .n_fft = 4 * hop,
           .hop = hop,
-          .n_mels = std::min<int64_t>(hop, sample_rate < 16000 ? 40 : 64)};
+          .n_mels =
+              std::min<int64_t>(hop, sample_rate < 16000 ? 40 : (sample_rate < 32000 ? 64 : 128))};
 }
 
 LogMel::LogMel(const LogMelOptions& options)

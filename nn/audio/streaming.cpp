@@ -6,8 +6,7 @@
 #include "core/arithmetic.h"
 #include "core/check.h"
 #include "io/file.h"
-#include "tapegrad/autograd/ops/arithmetic.h"
-#include "tapegrad/autograd/ops/factories.h"
+#include "tapegrad/autograd/ops.h"
 #include "tapegrad/kernels/copy.h"
 #include "tapegrad/kernels/elementwise.h"
 
@@ -114,8 +113,8 @@ void ClipWriter::append(const Array& samples) {
   missing_ -= count;
 }
 
-std::vector<FrameBlock> blocks(int64_t frames, int64_t hop, int64_t context) {
-  const int64_t size = std::max(ceil_div(block_samples, hop), 4 * context);
+std::vector<FrameBlock> blocks(int64_t frames, int64_t hop, int64_t context, int64_t contexts) {
+  const int64_t size = std::max(ceil_div(block_samples, hop), contexts * context);
   std::vector<FrameBlock> all;
   for (int64_t start = 0; start < frames; start += size) {
     const int64_t first = std::max<int64_t>(start - context, 0);
@@ -125,6 +124,29 @@ std::vector<FrameBlock> blocks(int64_t frames, int64_t hop, int64_t context) {
                    .kept = std::min(size, frames - start)});
   }
   return all;
+}
+
+std::vector<FrameBlock> spectra_blocks(int64_t frames, int64_t hop, int64_t context) {
+  return blocks(frames, hop, context + ceil_div(nn::Synthesiser::context_frames, 2), 16);
+}
+
+Tensor limited(const Tensor& sound, double ceiling, int64_t ramp) {
+  const auto is_over = [&](float sample) { return std::abs(sample) > ceiling; };
+  const Tensor dense = sound.contiguous();
+  if (std::ranges::none_of(dense.span<float>(), is_over)) return sound;
+  const Tensor stretches = dense.view({sound.size(0), -1, ramp});
+  const Tensor gains =
+      pad(clamp(ceiling / amax(abs(stretches), {0, 2}), 0, 1), {1, 1}, PadMode::constant, 1);
+  const Tensor borders = minimum(gains.slice(0, 0, -1), gains.slice(0, 1)).unsqueeze(1);
+  const Tensor ramps = lerp(borders.slice(0, 0, -1), borders.slice(0, 1), linspace(0, 1, ramp));
+  return (stretches * ramps).flatten(1);
+}
+
+Speaker spectra_speaker(std::function<nn::Spectra(const Tensor& frames)> network) {
+  return [network = std::move(network), synthesiser = nn::Synthesiser()](
+             const Tensor& frames, const FrameBlock& block) mutable {
+    return synthesiser(network(frames), 2 * block.first, 2 * block.lead);
+  };
 }
 
 }  // namespace tapegrad

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -7,6 +9,7 @@
 #include "io/audio/samples.h"
 #include "tapegrad/autograd/tensor.h"
 #include "tapegrad/nn/audio/clip_info.h"
+#include "tapegrad/nn/audio/spectra.h"
 
 // Clips of any length go to and from a model piece by piece, as float32 (channels, samples).
 
@@ -43,6 +46,8 @@ class ClipWriter {
 
   void write(const Tensor& piece);
   void commit();
+  /// The largest sample that `write` takes without its being clipped.
+  double ceiling() const { return file_.has_headroom() ? INFINITY : 0.999 / gain_; }
 
  private:
   void append(const Array& samples);
@@ -63,7 +68,22 @@ struct FrameBlock {
   int64_t kept = 0;
 };
 
-/// Blocks of bounded size that between them keep each of `frames` once, in order.
-std::vector<FrameBlock> blocks(int64_t frames, int64_t hop, int64_t context);
+/// Blocks of bounded size that between them keep each of `frames` once, in order. Each keeps at
+/// least `contexts` times its context.
+std::vector<FrameBlock> blocks(int64_t frames, int64_t hop, int64_t context, int64_t contexts = 4);
+
+/// Makes the sound (channels, count * hop) of a block from its frames. It may depend on being given
+/// a clip's blocks in order.
+using Speaker = std::function<Tensor(const Tensor& frames, const FrameBlock& block)>;
+/// Takes the sound of a clip piece by piece.
+using SoundSink = std::function<void(const Tensor& sound)>;
+
+/// The blocks for a network that gives two frames of Spectra for each of its own.
+std::vector<FrameBlock> spectra_blocks(int64_t frames, int64_t hop, int64_t context);
+Speaker spectra_speaker(std::function<nn::Spectra(const Tensor& frames)> network);
+
+/// Sound (channels, a multiple of `ramp`), turned down smoothly around its peaks above `ceiling`.
+/// New phases make new peaks, and those of a loud recording would be clipped.
+Tensor limited(const Tensor& sound, double ceiling, int64_t ramp);
 
 }  // namespace tapegrad

@@ -15,7 +15,7 @@
 namespace tapegrad {
 namespace {
 
-/// Neighbouring blocks start from the same noise, so a short fade hides what differs.
+/// Neighbouring blocks start from the same noise or phases, so a short fade hides what differs.
 constexpr int64_t fade_frames = 2;
 
 /// Most of a sound is far below full scale, so the levels crowd towards the quiet end.
@@ -31,6 +31,28 @@ std::vector<NoiseLevel> falling_levels(const NoiseSchedule& schedule, int64_t st
   return levels;
 }
 
+Speaker denoising_speaker(const nn::DiffWave& network, const NoiseSchedule& schedule, Device device,
+                          const VocodeOptions& options) {
+  return [&, device](const Tensor& mel, const FrameBlock& block) {
+    // A frame's noise depends only on its place in the whole clip, and all channels share it.
+    Random random(options.seed);
+    random.seek(0, block.first);
+    const Tensor noise = randn({mel.size(2), network.config().hop()}, random, {.device = device});
+    const Denoiser model =
+        graphed([&](const Tensor& x, const Tensor& t) { return network(x, t, mel); });
+    nn::LogMel matcher(network.config().spectrogram());
+    matcher.to(device);
+    const auto correct = [&](const Tensor& sound) {
+      return matcher.match(sound.select(1, 0), mel, options.matching).unsqueeze(1);
+    };
+    const Tensor start = noise.view({1, 1, -1}).expand({mel.size(0), -1, -1});
+    return solve(model, schedule.objective(), start, falling_levels(schedule, options.steps),
+                 {.sampler = Sampler::ddim, .clip_sample = true}, {.correct = correct})
+        .select(1, 0)
+        .to(cpu);
+  };
+}
+
 }  // namespace
 
 Vocoder Vocoder::load(const std::string& path, Device device) {
@@ -38,43 +60,38 @@ Vocoder Vocoder::load(const std::string& path, Device device) {
 }
 
 Vocoder::Vocoder(const SavedModel& saved, Device device)
-    : network_(trained<nn::DiffWave>(saved, "vocoder", device)),
-      log_mel_(std::make_shared<nn::LogMel>(network_->config().spectrogram())),
-      schedule_(read_scheduler_json(saved.setting("scheduler"), saved.source).schedule),
-      device_(device) {}
-
-Tensor Vocoder::denoise_block(const Tensor& spectrogram, int64_t first,
-                              const VocodeOptions& options) const {
-  // A frame's noise depends only on its place in the whole clip, and all channels share it.
-  Random random(options.seed);
-  random.seek(0, first);
-  const Tensor noise =
-      randn({spectrogram.size(2), network_->config().hop()}, random, {.device = device_});
-  const Tensor mel = spectrogram.to({.dtype = float32, .device = device_});
-  const Denoiser model =
-      graphed([&](const Tensor& x, const Tensor& t) { return (*network_)(x, t, mel); });
-  nn::LogMel matcher(log_mel_->options());
-  matcher.to(device_);
-  const auto correct = [&](const Tensor& sound) {
-    return matcher.match(sound.select(1, 0), mel, options.matching).unsqueeze(1);
-  };
-  const Tensor start = noise.view({1, 1, -1}).expand({mel.size(0), -1, -1});
-  return solve(model, schedule_.objective(), start, falling_levels(schedule_, options.steps),
-               {.sampler = Sampler::ddim, .clip_sample = true}, {.correct = correct})
-      .select(1, 0)
-      .to(cpu);
+    : network_(trained<nn::SpectralVocoder, nn::DiffWave>(saved, "vocoder", device)),
+      log_mel_(std::make_shared<nn::LogMel>(with_network<nn::SpectralVocoder, nn::DiffWave>(
+          *network_, [](const auto& network) { return network.config().spectrogram(); }))),
+      device_(device) {
+  if (dynamic_cast<const nn::DiffWave*>(&*network_) == nullptr) return;
+  schedule_ = NoiseSchedule(read_scheduler_json(saved.setting("scheduler"), saved.source).schedule);
 }
 
-void Vocoder::stream(int64_t frames, const Source& source, const Sink& sink,
+void Vocoder::stream(int64_t frames, const Source& source, const Sink& sink, double ceiling,
                      const VocodeOptions& options) const {
   const NoGrad no_grad;
-  const nn::DiffWaveConfig& config = network_->config();
-  const int64_t hop = config.hop();
-  const int64_t context = (2 * config.context_frames()) + (config.n_fft / hop) + fade_frames;
-  const std::vector<FrameBlock> all = blocks(frames, hop, context);
+  const int64_t hop = log_mel().options().hop;
+  const int64_t window = log_mel().options().n_fft / hop;
+  std::vector<FrameBlock> all;
+  Speaker speaker;
+  if (const auto* wave = dynamic_cast<const nn::DiffWave*>(&*network_)) {
+    all = blocks(frames, hop, (2 * wave->config().context_frames()) + window + fade_frames);
+    speaker = denoising_speaker(*wave, schedule_, device_, options);
+  } else {
+    const auto& network = dynamic_cast<const nn::SpectralVocoder&>(*network_);
+    // Matching reaches further with each round, but ever more faintly.
+    all = spectra_blocks(frames, hop, network.config().context_frames() + (2 * window));
+    speaker = [&, plain = spectra_speaker(std::cref(network))](const Tensor& mel,
+                                                               const FrameBlock& block) {
+      return limited(log_mel().match(plain(mel, block), mel.to(cpu), options.matching), ceiling,
+                     hop / 2);
+    };
+  }
   Tensor tail;
   for (int64_t done = 0; const FrameBlock& block : all) {
-    const Tensor sound = denoise_block(source(block.first, block.count), block.first, options);
+    const Tensor mel = source(block.first, block.count);
+    const Tensor sound = speaker(mel.to({.dtype = float32, .device = device_}), block);
     require_finite_result("Vocoder", sound);
     const Tensor kept = sound.narrow(1, block.lead * hop, block.kept * hop);
     if (tail.defined()) {
@@ -98,14 +115,14 @@ Tensor Vocoder::speak(const Tensor& spectrogram, const VocodeOptions& options) c
   stream(
       spectrogram.size(2),
       [&](int64_t first, int64_t count) { return spectrogram.narrow(2, first, count); },
-      [&](const Tensor& sound) { pieces.push_back(sound); }, options);
+      [&](const Tensor& sound) { pieces.push_back(sound); }, INFINITY, options);
   return cat(pieces, 1);
 }
 
 void Vocoder::reconstruct(const std::string& in, const std::string& out,
                           const VocodeOptions& options) const {
-  const auto rate = static_cast<int>(network_->config().sample_rate);
-  const int64_t hop = network_->config().hop();
+  const auto rate = static_cast<int>(log_mel().options().sample_rate);
+  const int64_t hop = log_mel().options().hop;
   const ClipInfo clip = ClipInfo::measure(in);
   ClipReader reader(in, clip, rate);
   ClipWriter writer(out, clip, rate);
@@ -114,7 +131,7 @@ void Vocoder::reconstruct(const std::string& in, const std::string& out,
       [&](int64_t first, int64_t count) {
         return log_mel()(Tensor(reader.read(first * hop, count * hop)));
       },
-      [&](const Tensor& sound) { writer.write(sound); }, options);
+      [&](const Tensor& sound) { writer.write(sound); }, writer.ceiling(), options);
   writer.commit();
 }
 

@@ -1,5 +1,6 @@
 #include "nn/models/audio_configs.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -21,7 +22,21 @@ template <class Config, class Visit>
 void each_key(Config& c, const Visit& visit) {
   visit("sample_rate", c.sample_rate, 1, io::max_sample_rate);
   visit("segment_samples", c.segment_samples, 1, longest_segment);
-  if constexpr (requires { c.codebooks; }) {
+  if constexpr (requires { c.hop_length; }) {
+    visit("hop_length", c.hop_length, 2, 4096);
+    visit("width", c.width, 1, widest);
+    visit("blocks", c.blocks, 0, 64);
+  }
+  if constexpr (requires { c.n_mels; }) {
+    visit("n_fft", c.n_fft, 2, longest_frame);
+    visit("n_mels", c.n_mels, 1, 512);
+  }
+  if constexpr (requires { c.encoder_blocks; }) {
+    visit("encoder_blocks", c.encoder_blocks, 0, 64);
+    visit("codebooks", c.codebooks, 1, 256);
+    visit("codebook_size", c.codebook_size, 2, 65536);
+  }
+  if constexpr (requires { c.strides; }) {
     visit("channels", c.channels, 1, widest);
     visit("strides", c.strides, 2, 64);
     visit("latent_channels", c.latent_channels, 1, widest);
@@ -29,9 +44,8 @@ void each_key(Config& c, const Visit& visit) {
     visit("codebook_size", c.codebook_size, 1, int64_t{1} << 20U);
     visit("codebook_dim", c.codebook_dim, 1, widest);
     visit("stft_sizes", c.stft_sizes, 4, longest_frame);
-  } else {
-    visit("n_fft", c.n_fft, 2, longest_frame);
-    visit("n_mels", c.n_mels, 1, 512);
+  }
+  if constexpr (requires { c.upsample_strides; }) {
     visit("upsample_strides", c.upsample_strides, 1, 1024);
     visit("residual_channels", c.residual_channels, 1, widest);
     visit("residual_layers", c.residual_layers, 1, 1024);
@@ -60,14 +74,14 @@ template <class Config>
 void check_keys(const Config& config, const std::string& source) {
   each_key(config, InRange{source});
   require(config.segment_samples % config.hop() == 0,
-          "{}: \"segment_samples\" must be a multiple of the strides' product {}, but is {}",
-          source, config.hop(), config.segment_samples);
+          "{}: \"segment_samples\" must be a multiple of the hop, {}, but is {}", source,
+          config.hop(), config.segment_samples);
 }
 
 /// Without a base, the keys that are absent have their defaults.
 template <class Config>
-Config parse(const char* class_name, std::string_view text, const std::string& source,
-             const Config* base = nullptr) {
+Config parse(std::string_view text, const std::string& source, const Config* base = nullptr) {
+  constexpr const char* class_name = Config::class_name;
   const io::Json json = io::Json::parse(text, source);
   if (json.get<std::string>("_class_name", class_name) != class_name) {
     json["_class_name"].reject(class_name);
@@ -83,14 +97,37 @@ Config parse(const char* class_name, std::string_view text, const std::string& s
 }
 
 template <class Config>
-std::string dump(const char* class_name, const Config& config) {
-  io::Json json = io::Json::object({{"_class_name", class_name}});
+std::string dump(const Config& config) {
+  io::Json json = io::Json::object({{"_class_name", Config::class_name}});
   each_key(config,
            [&](const char* key, const auto& field, int64_t, int64_t) { json.set(key, field); });
   return json.dump();
 }
 
+template <class Config>
+void check_spectral(const Config& config, int64_t blocks, const std::string& source) {
+  check_keys(config, source);
+  require(config.hop() % 2 == 0, "{}: \"hop_length\" must be even, but is {}", source,
+          config.hop());
+  const int64_t weights = config.width * ((4 * blocks * config.width) + (8 * config.hop()));
+  require_room_for_weights(source, static_cast<double>(weights), "reduce width or blocks");
+}
+
 }  // namespace
+
+SpectralCodecConfig checked(const SpectralCodecConfig& config, const std::string& source) {
+  check_spectral(config, config.encoder_blocks + config.blocks, source);
+  const int64_t codes = config.codebooks * config.codebook_size * config.latent_channels();
+  require_room_for_weights(source, static_cast<double>(codes), "reduce codebook_size");
+  return config;
+}
+
+SpectralVocoderConfig checked(const SpectralVocoderConfig& config, const std::string& source) {
+  check_spectral(config, config.blocks, source);
+  require(config.hop() < config.n_fft, "{}: \"n_fft\" must be above the hop {}, but is {}", source,
+          config.hop(), config.n_fft);
+  return config;
+}
 
 CodecConfig checked(const CodecConfig& config, const std::string& source) {
   check_keys(config, source);
@@ -135,21 +172,16 @@ CodecConfig CodecConfig::for_rate(int64_t sample_rate) {
 }
 
 CodecConfig CodecConfig::from_json(std::string_view json, const std::string& source) {
-  return parse<CodecConfig>("Codec", json, source);
+  return parse<CodecConfig>(json, source);
 }
 
 CodecConfig CodecConfig::with_json(std::string_view json, const std::string& source) const {
-  return parse("Codec", json, source, this);
+  return parse(json, source, this);
 }
 
-std::string CodecConfig::to_json() const { return dump("Codec", *this); }
+std::string CodecConfig::to_json() const { return dump(*this); }
 
 int64_t CodecConfig::hop() const { return Shape(strides).numel(); }
-
-double CodecConfig::bit_rate() const {
-  return static_cast<double>(sample_rate * codebooks) * std::log2(codebook_size) /
-         static_cast<double>(hop());
-}
 
 int64_t CodecConfig::context_frames() const {
   // Kernels of 7 reach 3 positions, times the dilations 1, 3 and 9 within a level.
@@ -177,14 +209,14 @@ DiffWaveConfig DiffWaveConfig::for_rate(int64_t sample_rate) {
 }
 
 DiffWaveConfig DiffWaveConfig::from_json(std::string_view json, const std::string& source) {
-  return parse<DiffWaveConfig>("DiffWave", json, source);
+  return parse<DiffWaveConfig>(json, source);
 }
 
 DiffWaveConfig DiffWaveConfig::with_json(std::string_view json, const std::string& source) const {
-  return parse("DiffWave", json, source, this);
+  return parse(json, source, this);
 }
 
-std::string DiffWaveConfig::to_json() const { return dump("DiffWave", *this); }
+std::string DiffWaveConfig::to_json() const { return dump(*this); }
 
 int64_t DiffWaveConfig::hop() const { return Shape(upsample_strides).numel(); }
 
@@ -193,5 +225,51 @@ int64_t DiffWaveConfig::context_frames() const {
   for (int64_t i = 0; i < residual_layers; ++i) reach += int64_t{1} << (i % dilation_cycle);
   return ceil_div(reach, hop()) + std::ssize(upsample_strides);
 }
+
+SpectralCodecConfig SpectralCodecConfig::for_rate(int64_t sample_rate) {
+  const int64_t hop = LogMelOptions::for_rate(sample_rate).hop;
+  return {.sample_rate = sample_rate,
+          .segment_samples = 32 * hop,
+          .hop_length = hop,
+          .codebooks = sample_rate < 32000 ? 8 : 16};
+}
+
+SpectralCodecConfig SpectralCodecConfig::from_json(std::string_view json,
+                                                   const std::string& source) {
+  return parse<SpectralCodecConfig>(json, source);
+}
+
+SpectralCodecConfig SpectralCodecConfig::with_json(std::string_view json,
+                                                   const std::string& source) const {
+  return parse(json, source, this);
+}
+
+std::string SpectralCodecConfig::to_json() const { return dump(*this); }
+
+int64_t SpectralCodecConfig::latent_channels() const {
+  return std::clamp<int64_t>(codebooks * std::bit_width<uint64_t>(codebook_size - 1) * 5 / 8, 16,
+                             256);
+}
+
+int64_t SpectralCodecConfig::context_frames() const {
+  return 2 + (3 * std::max(encoder_blocks, blocks));
+}
+
+SpectralVocoderConfig SpectralVocoderConfig::for_rate(int64_t sample_rate) {
+  const auto [rate, n_fft, hop, n_mels] = LogMelOptions::for_rate(sample_rate);
+  return {rate, 32 * hop, n_fft, hop, n_mels};
+}
+
+SpectralVocoderConfig SpectralVocoderConfig::from_json(std::string_view json,
+                                                       const std::string& source) {
+  return parse<SpectralVocoderConfig>(json, source);
+}
+
+SpectralVocoderConfig SpectralVocoderConfig::with_json(std::string_view json,
+                                                       const std::string& source) const {
+  return parse(json, source, this);
+}
+
+std::string SpectralVocoderConfig::to_json() const { return dump(*this); }
 
 }  // namespace tapegrad::nn

@@ -2,6 +2,8 @@
 
 #include "tapegrad/nn/models/codec.h"
 #include "tapegrad/nn/models/diffwave.h"
+#include "tapegrad/nn/models/spectral_codec.h"
+#include "tapegrad/nn/models/spectral_vocoder.h"
 
 namespace tapegrad::nn {
 
@@ -9,5 +11,9 @@ namespace tapegrad::nn {
 
 CodecConfig checked(const CodecConfig& config, const std::string& source = "Codec");
 DiffWaveConfig checked(const DiffWaveConfig& config, const std::string& source = "DiffWave");
+SpectralCodecConfig checked(const SpectralCodecConfig& config,
+                            const std::string& source = "SpectralCodec");
+SpectralVocoderConfig checked(const SpectralVocoderConfig& config,
+                              const std::string& source = "SpectralVocoder");
 
 }  // namespace tapegrad::nn

@@ -69,7 +69,7 @@ Sequential make_decoder(const CodecConfig& config) {
   return layers;
 }
 
-const bool has_codec = register_component<Codec, CodecConfig>("Codec");
+const bool has_codec = register_component<Codec, CodecConfig>(CodecConfig::class_name);
 
 }  // namespace
 

@@ -11,7 +11,7 @@
 #include "io/folder.h"
 #include "nn/diffusion/config.h"
 #include "nn/saved/model_files.h"
-#include "tapegrad/nn/audio/audio_pipeline.h"
+#include "tapegrad/nn/diffusion/diffusion_model.h"
 #include "tapegrad/nn/diffusion/pixels.h"
 #include "tapegrad/nn/lora.h"
 #include "tapegrad/nn/models/dit.h"
@@ -117,7 +117,7 @@ Json sidecar_of(const SavedModel& model) {
 void warn_of_differences(const DiffusionModel& model, const std::string& pipeline) {
   const PipelineConfig& config = model.config();
   for (const auto& [name, component] : model.components()) {
-    if (dynamic_cast<const nn::Spectrograms*>(component) != nullptr) {
+    if (name == "audio") {
       warn(text("this model makes spectrograms, which {} returns as pictures and not as sound",
                 pipeline));
     } else if (const auto* pixels = dynamic_cast<const nn::Pixels*>(component)) {

@@ -16,6 +16,7 @@ struct ClipRequest {
   std::string in = {};
   std::string out = {};
   VocodeOptions vocode = {};
+  EncodeOptions encode = {};
   std::optional<Device> device = {};
   bool overwrite = false;
 };
@@ -27,6 +28,11 @@ std::vector<Option> path_options(ClipRequest& o, const std::string& in, const st
           overwrite_option(o.overwrite),
           device_option(o.device),
           threads_option()};
+}
+
+Option bit_rate_option(ClipRequest& o) {
+  return number_option("bit_rate", o.encode.bit_rate,
+                       "A codec's bits a second for each channel (default: as trained)", 1);
 }
 
 int finish(const ClipRequest& request) {
@@ -56,13 +62,13 @@ int reconstruct(ClipRequest request) {
     request.vocode.progress = bar.follower();
     train::reconstruct(SavedModel::load(request.model),
                        {request.in, request.out, request.vocode,
-                        train::choose_device(request.device), clips_of(request)});
+                        train::choose_device(request.device), clips_of(request), request.encode});
   }
   return finish(request);
 }
 
 int encode(const ClipRequest& request) {
-  open_codec(request, outputs_of(request)).encode(request.in).save(request.out);
+  open_codec(request, outputs_of(request)).encode(request.in, request.encode).save(request.out);
   return finish(request);
 }
 
@@ -80,9 +86,10 @@ Command reconstruct_command() {
                                              "A clip, or a folder in which they keep their names");
   options.push_back(
       number_option("steps", vocode.steps,
-                    fmt::format("A vocoder's denoising steps (default: {})", vocode.steps), 1));
+                    fmt::format("A DiffWave's denoising steps (default: {})", vocode.steps), 1));
+  options.push_back(bit_rate_option(*request));
   options.push_back(matching_option(vocode));
-  options.push_back(number_option("seed", vocode.seed, "Seeds a vocoder's noise (default: 0)"));
+  options.push_back(number_option("seed", vocode.seed, "Seeds a DiffWave's noise (default: 0)"));
   return {.name = "reconstruct",
           .summary = "Pass clips through a vocoder or a codec",
           .example = "tapegrad reconstruct runs/codec --in speech --out coded-speech",
@@ -94,8 +101,11 @@ Command encode_command() {
   const auto request = std::make_shared<ClipRequest>();
   return {.name = "encode",
           .summary = "Turn a clip into a codec's tokens",
-          .example = "tapegrad encode runs/codec --in talk.wav --out talk.h5",
-          .options = path_options(*request, "A clip", "An HDF5 file for the tokens"),
+          .example = "tapegrad encode runs/codec --in talk.wav --out talk.tokens",
+          .options =
+              joined({path_options(*request, "A clip",
+                                   "A .tokens file of packed bits, or an .h5 for other programs"),
+                      {bit_rate_option(*request)}}),
           .run = [request] { return encode(*request); }};
 }
 
@@ -103,7 +113,7 @@ Command decode_command() {
   const auto request = std::make_shared<ClipRequest>();
   return {.name = "decode",
           .summary = "Turn a codec's tokens back into a clip",
-          .example = "tapegrad decode runs/codec --in talk.h5 --out talk.wav",
+          .example = "tapegrad decode runs/codec --in talk.tokens --out talk.wav",
           .options = path_options(*request, "A file that `encode` wrote",
                                   "A .wav, .flac, .aiff, .ogg or .mp3"),
           .run = [request] { return decode(*request); }};

@@ -16,7 +16,7 @@ Option overwrite_option(bool& field) {
 Option matching_option(VocodeOptions& field) {
   return number_option(
       "matching", field.matching,
-      fmt::format("Rounds that hold each vocoder step to the spectrogram (default: {})",
+      fmt::format("Rounds that hold a vocoder's sound to the spectrogram (default: {})",
                   field.matching));
 }
 

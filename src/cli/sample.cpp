@@ -8,6 +8,7 @@
 #include "progress.h"
 #include "tapegrad/autograd/files.h"
 #include "tapegrad/autograd/media.h"
+#include "tapegrad/autograd/ops/factories.h"
 #include "tapegrad/nn/audio/audio_pipeline.h"
 #include "tapegrad/train/fit.h"
 #include "tapegrad/train/outputs.h"
@@ -73,7 +74,9 @@ std::vector<std::string> new_files(const Pipeline& pipeline, const SampleRequest
   std::set<std::string> known = {""};
   for (const std::string& label : pipeline.config().classes) known.insert(file_prefix(label));
   std::vector<std::string> prefixes(count, file_prefix(request.sample.label));
-  for (int64_t i = 0; i < count && request.sample.label.empty(); ++i) {
+  const bool takes_turns =
+      request.sample.label.empty() && !request.sample.inputs.contains("labels");
+  for (int64_t i = 0; i < count && takes_turns; ++i) {
     prefixes[i] = file_prefix(pipeline.label_of(i));
   }
   return outputs_of(request).numbered(request.out, prefixes, extension, known);
@@ -120,7 +123,13 @@ void sample_images(const Pipeline& pipeline, const SampleRequest& request) {
   }
 }
 
-void sample_clips(AudioPipeline model, const SampleRequest& request, Device device) {
+void sample_clips(AudioPipeline model, SampleRequest request, Device device) {
+  // Variations of a kick should not take turns at being snares and cymbals.
+  if (model.makes_one_shots() && !request.from.empty() && request.sample.label.empty() &&
+      !model.pipeline().config().classes.empty()) {
+    const int64_t none = std::ssize(model.pipeline().config().classes);
+    request.sample.inputs["labels"] = tensor(std::vector{none}, {.dtype = int64});
+  }
   if (!request.vocoder.empty()) {
     VocodeOptions vocode = request.vocode;
     vocode.seed = request.sample.seed;
@@ -139,7 +148,7 @@ void sample_clips(AudioPipeline model, const SampleRequest& request, Device devi
   ProgressBar bar("clip");
   std::vector<Tensor> clips;
   for (int64_t i = 0; i < pictures.size(0); ++i) {
-    clips.push_back(model.speak(pictures.narrow(0, i, 1))[0]);
+    clips.push_back(model.trimmed(model.speak(pictures.narrow(0, i, 1))[0]));
     bar.show(i + 1, pictures.size(0));
   }
   for (int64_t i = 0;

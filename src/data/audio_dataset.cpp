@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <utility>
 
 #include "core/arithmetic.h"
@@ -34,36 +33,7 @@ float held_value(int16_t held) { return static_cast<float>(held) / full_scale; }
 
 }  // namespace
 
-AudioFolder::AudioFolder(const std::string& path, const LabelOptions& labels, Split split)
-    : files_(path, Media::audio, labels, split), clips_(files_.survey([](const std::string& file) {
-        const ClipInfo clip = ClipInfo::measure(file);
-        require(clip.samples > 0, "{}: the clip has no samples", io::escaped(file));
-        return clip;
-      })) {}
-
-int AudioFolder::sample_rate() const {
-  std::map<int, int64_t, std::greater<>> counts;
-  for (const ClipInfo& clip : clips_) ++counts[clip.sample_rate];
-  return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })
-      ->first;
-}
-
-int64_t AudioFolder::channels() const {
-  return std::ranges::max(clips_, {}, &ClipInfo::channels).channels;
-}
-
-double AudioFolder::typical_seconds() const {
-  std::vector<double> seconds;
-  seconds.reserve(clips_.size());
-  for (const ClipInfo& clip : clips_) {
-    seconds.push_back(static_cast<double>(clip.samples) / clip.sample_rate);
-  }
-  const auto typical = seconds.begin() + (std::ssize(seconds) * 19 / 20);
-  std::ranges::nth_element(seconds, typical);
-  return *typical;
-}
-
-/// The folder's clips as the options convert them, and which items each one makes.
+/// The folder's excerpts as the options convert them, and which items each one makes.
 class AudioDataset::Clips {
  public:
   /// A clip that cannot seek would be decoded from its start for each segment, so if memory has no
@@ -71,6 +41,10 @@ class AudioDataset::Clips {
   enum class Place : uint8_t { memory, spilled, streamed };
 
   struct Clip {
+    /// Its place in the folder, the rate that it is read at, and where it starts at that rate.
+    int64_t source = 0;
+    int rate = 0;
+    int64_t start = 0;
     int64_t length = 0;
     int64_t first_item = 0;
     bool from_start = false;
@@ -85,9 +59,9 @@ class AudioDataset::Clips {
         std::max(2 * options.samples, longest_hit_seconds * options.sample_rate);
     int64_t in_memory = 0;
     int64_t spilled = 0;
-    for (const ClipInfo& info : folder.clips()) {
-      Clip& clip = all.emplace_back();
-      clip.length = std::max<int64_t>(info.samples_at(options.sample_rate), 1);
+    for (const Excerpt& excerpt : options.excerpts.empty() ? folder.excerpts() : options.excerpts) {
+      Clip& clip = all.emplace_back(located(excerpt));
+      const ClipInfo& info = folder.clips()[clip.source];
       clip.first_item = items;
       clip.from_start = options.keep_attacks && clip.length <= longest_hit;
       items += clip.from_start ? 1 : ceil_div(clip.length, options.samples);
@@ -108,8 +82,7 @@ class AudioDataset::Clips {
     parallel_for(std::ssize(all), piece_samples, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         if (all[i].place == Place::streamed) continue;
-        with_held_type(folder.clips()[i],
-                       [&]<class T>(T) { decode(i, 0, all[i].length, held<T>(i)); });
+        with_held_type(info_of(i), [&]<class T>(T) { decode(i, 0, all[i].length, held<T>(i)); });
       }
     });
   }
@@ -121,7 +94,7 @@ class AudioDataset::Clips {
 
   /// Writes samples [first, first + count) of clip i to the start of each row of an item.
   void read(int64_t i, int64_t first, int64_t count, std::span<float> item) const {
-    with_held_type(folder.clips()[i], [&]<class T>(T) {
+    with_held_type(info_of(i), [&]<class T>(T) {
       const bool is_streamed = all[i].place == Place::streamed;
       std::vector<T> streamed(is_streamed ? options_.channels * count : 0);
       if (is_streamed) decode(i, first, count, streamed.data());
@@ -134,11 +107,30 @@ class AudioDataset::Clips {
     });
   }
 
+  const ClipInfo& info_of(int64_t i) const { return folder.clips()[all[i].source]; }
+
   AudioFolder folder;
   std::vector<Clip> all;
   int64_t items = 0;
 
  private:
+  Clip located(const Excerpt& excerpt) const {
+    const auto [source, first, count, speed] = excerpt;
+    require(source >= 0 && source < std::ssize(folder.clips()) && first >= 0 && count > 0 &&
+                count <= folder.clips()[source].samples - first && speed >= 0.25 && speed <= 4,
+            "AudioDataset: clip {} has no {} samples from {} on to play at the speed {}", source,
+            count, first, speed);
+    const int own_rate = folder.clips()[source].sample_rate;
+    // Rates with a large common factor are resampled in small pieces.
+    const int rate = speed == 1
+                         ? options_.sample_rate
+                         : 50 * static_cast<int>(std::ceil(options_.sample_rate / speed / 50));
+    return {.source = source,
+            .rate = rate,
+            .start = io::resampled_frames(first, own_rate, rate),
+            .length = std::max<int64_t>(io::resampled_frames(count, own_rate, rate), 1)};
+  }
+
   template <class T>
   T* held(int64_t i) const {
     std::byte* start = all[i].place == Place::memory ? memory_.get() : spill_->data();
@@ -148,10 +140,10 @@ class AudioDataset::Clips {
   /// Writes (channels, count) samples of clip i.
   template <class T>
   void decode(int64_t i, int64_t first, int64_t count, T* out) const {
-    ClipReader reader(folder.files().path(i), folder.clips()[i], options_.sample_rate);
+    ClipReader reader(folder.files().path(all[i].source), info_of(i), all[i].rate);
     for (int64_t done = 0; done < count; done += piece_samples) {
       const int64_t size = std::min(piece_samples, count - done);
-      const Array piece = reader.read(first + done, size, options_.channels);
+      const Array piece = reader.read(all[i].start + first + done, size, options_.channels);
       const float* in = piece.data<float>();
       for (int64_t c = 0; c < options_.channels; ++c) {
         for (int64_t n = 0; n < size; ++n) hold(*in++, out[(c * count) + done + n]);
@@ -198,20 +190,17 @@ void AudioDataset::read(int64_t index, Random& random, std::span<float> item) co
 std::vector<std::string> AudioDataset::classes() const { return clips_->folder.files().classes(); }
 
 int64_t AudioDataset::label(int64_t index) const {
-  return clips_->folder.files()[clips_->clip_of(index)].label;
+  return clips_->folder.files()[clips_->all[clips_->clip_of(index)].source].label;
 }
 
 std::vector<std::string> AudioDataset::describe() const {
   const auto clips = [](int64_t count) { return text("{} clip{}", count, count == 1 ? "" : "s"); };
   const std::vector<ClipInfo>& infos = clips_->folder.clips();
-  double seconds = 0;
-  for (const ClipInfo& info : infos)
-    seconds += static_cast<double>(info.samples) / info.sample_rate;
   const std::string layout =
       options_.channels == 1 ? "mono" : text("{} channels", options_.channels);
   std::vector<std::string> lines = {
       text("{}, {:.1f} minutes in all, as {} items of {:.3g} s at {} Hz, {}",
-           clips(std::ssize(infos)), seconds / 60, size(),
+           clips(std::ssize(infos)), folder().seconds() / 60, size(),
            static_cast<double>(options_.samples) / sample_rate(), sample_rate(), layout),
       text("scaling each clip to a peak of {}", model_peak)};
 
@@ -220,6 +209,8 @@ std::vector<std::string> AudioDataset::describe() const {
     if (count > 0) lines.push_back(text(pattern, clips(count), sample_rate(), layout));
   };
   using Clip = Clips::Clip;
+  std::vector<Clip> plain = clips_->all;
+  std::erase_if(plain, [&](const Clip& clip) { return clip.rate != sample_rate(); });
   const int64_t samples = options_.samples;
   report("resampling {0} to {1} Hz", infos,
          [&](const ClipInfo& info) { return info.sample_rate != sample_rate(); });
@@ -229,13 +220,13 @@ std::vector<std::string> AudioDataset::describe() const {
          infos, [&](const ClipInfo& info) {
            return info.inverted != 0 && info.channels > options_.channels;
          });
-  report("padding {0} with silence", clips_->all,
+  report("padding {0} with silence", plain,
          [&](const Clip& clip) { return clip.length < samples; });
-  report("taking the beginning of {0}", clips_->all,
+  report("taking the beginning of {0}", plain,
          [&](const Clip& clip) { return clip.length > samples && clip.from_start; });
-  report("cutting {0} into segments", clips_->all,
+  report("cutting {0} into segments", plain,
          [&](const Clip& clip) { return clip.length > samples && !clip.from_start; });
-  report("streaming {0} from disk", clips_->all,
+  report("streaming {0} from disk", plain,
          [](const Clip& clip) { return clip.place != Clips::Place::memory; });
   std::ranges::copy(folder().files().describe(), std::back_inserter(lines));
   if (!classes().empty()) lines.push_back(describe_classes(classes()));
@@ -248,14 +239,17 @@ int64_t AudioDataset::skipped() const { return clips_->folder.files().skipped();
 
 std::optional<uint64_t> AudioDataset::content_hash(int64_t index) const {
   const int64_t i = clips_->clip_of(index);
-  const ClipInfo& clip = folder().clips()[i];
+  const ClipInfo& clip = clips_->info_of(i);
   // A clip counts once, however many items it makes.
-  if (index != clips_->all[i].first_item || clip.peak == 0) return std::nullopt;
+  if (index != clips_->all[i].first_item || clips_->all[i].rate != sample_rate() ||
+      clip.peak == 0) {
+    return std::nullopt;
+  }
   return clip.hash;
 }
 
 std::string AudioDataset::origin(int64_t index) const {
-  return io::escaped(folder().files().path(clips_->clip_of(index)));
+  return io::escaped(folder().files().path(clips_->all[clips_->clip_of(index)].source));
 }
 
 }  // namespace tapegrad::train

@@ -37,13 +37,20 @@ class Audio : public testing::Test {
         "upsample_strides": [4, 8], "residual_channels": 4, "residual_layers": 2})");
     scratch.write("codec.json", R"({"segment_samples": 120, "channels": 2, "strides": [2, 3],
         "latent_channels": 4, "codebooks": 2, "codebook_size": 64, "stft_sizes": [32, 16]})");
+    scratch.write("spectral_vocoder.json", R"({"_class_name": "SpectralVocoder", "width": 8,
+        "blocks": 1, "segment_samples": 128, "n_fft": 128, "hop_length": 32, "n_mels": 8})");
+    scratch.write("spectral_codec.json", R"({"_class_name": "SpectralCodec", "width": 8,
+        "blocks": 1, "encoder_blocks": 0, "segment_samples": 128, "hop_length": 16,
+        "codebooks": 2, "codebook_size": 64})");
   }
 
-  Arguments train(const std::string& task, const std::string& name, int steps = 2) const {
+  /// `kind` names a model file, and ends in its task.
+  Arguments train(const std::string& kind, const std::string& name, int steps = 2) const {
+    const std::string task = kind.substr(kind.find('_') + 1);
     Arguments arguments = {"train",          task,
                            "--data",         scratch / "hits",
                            "--out",          scratch / name,
-                           "--model",        scratch / (task + ".json"),
+                           "--model",        scratch / (kind + ".json"),
                            "--steps",        std::to_string(steps),
                            "--batch-size",   "4",
                            "--log-every",    "1",
@@ -104,7 +111,9 @@ TEST_P(EachAudioTask, KillsChangeNothing) {
   EXPECT_TRUE(same_run(scratch / "whole", scratch / "run"));
 }
 
-INSTANTIATE_TEST_SUITE_P(, EachAudioTask, testing::Values("audio", "vocoder", "codec"),
+INSTANTIATE_TEST_SUITE_P(, EachAudioTask,
+                         testing::Values("audio", "vocoder", "codec", "spectral_vocoder",
+                                         "spectral_codec"),
                          [](const auto& task) { return task.param; });
 
 TEST_F(Audio, SamplesClipsPicturesAndVariations) {
@@ -136,7 +145,7 @@ TEST_F(Audio, ReconstructKeepsNamesRatesLengthsAndLevels) {
   const Tensor loud = heard("hits/kick/0.wav");
   save_audio(scratch / "levels/loud.wav", loud, 22050);
   save_audio(scratch / "levels/quiet.wav", loud / 4, 22050);
-  for (const std::string task : {"vocoder", "codec"}) {
+  for (const std::string task : {"vocoder", "codec", "spectral_vocoder", "spectral_codec"}) {
     ASSERT_TRUE(run(train(task, task)).is(0));
     for (const std::string folder : {"hits", "levels"}) {
       ASSERT_TRUE(run({"reconstruct", scratch / task, "--in", scratch / folder, "--out",
@@ -170,6 +179,38 @@ TEST_F(Audio, DecodeOfEncodeEqualsReconstruct) {
   EXPECT_TRUE(run(pass("decode", "run/checkpoint.h5", "bad.wav")).is(1, {"tokens"}));
   EXPECT_FALSE(io::exists(scratch / "bad.wav"));
   EXPECT_TRUE(run(pass("encode", "hits/kick/0.wav", "run/checkpoint.h5")).is(1, {"is the input"}));
+}
+
+TEST_F(Audio, OneCodecServesEachBitRateUpToItsOwn) {
+  // A codebook takes 6 bits for each 16 samples, or 3,000 a second.
+  ASSERT_TRUE(run(train("spectral_codec", "run") + Arguments{"--bit-rate", "10000"})
+                  .is(0, {"9000 bits a second", "3 codebooks"}));
+  save_audio(scratch / "second.wav", 0.2 * randn({8000}), 8000);
+  const auto at = [](const char* rate) { return Arguments{"--bit-rate", rate, "--overwrite"}; };
+  for (const auto& [rate, bits] : {std::pair{"3000", 3000}, {"8999", 6000}, {"10000", 9000}}) {
+    ASSERT_TRUE(run(pass("encode", "second.wav", "a.tokens") + at(rate)).is(0));
+    EXPECT_EQ(io::read_file(scratch / "a.tokens").size(), 41 + (bits / 8));
+    ASSERT_TRUE(run(pass("decode", "a.tokens", "a.wav") + Arguments{"--overwrite"}).is(0));
+    ASSERT_TRUE(run(pass("reconstruct", "second.wav", "b.wav") + at(rate)).is(0));
+    EXPECT_EQ(io::read_file(scratch / "a.wav"), io::read_file(scratch / "b.wav"));
+  }
+  const Arguments encode = pass("encode", "second.wav", "b.tokens");
+  EXPECT_TRUE(run(encode + at("12000")).is(1, {"--bit-rate", "trained for at most 9000"}));
+  EXPECT_TRUE(run(encode + at("2000")).is(1, {"--bit-rate", "at least 3000"}));
+  scratch.write("cut.tokens", io::read_file(scratch / "a.tokens").substr(0, 500));
+  EXPECT_TRUE(run(pass("decode", "cut.tokens", "c.wav")).is(1, {"cut.tokens", "cut short"}));
+  EXPECT_FALSE(io::exists(scratch / "b.tokens") || io::exists(scratch / "c.wav"));
+}
+
+TEST_F(Audio, VariationsOfAHitTakeNoClassUnlessTheyAreGivenOne) {
+  scratch.write("audio.json", R"({"sample_size": [32, 8], "block_out_channels": [8],
+                                  "mid_block_type": null})");
+  ASSERT_TRUE(run(train("audio", "run") + Arguments{"--one-shots", "yes"}).is(0, {"one-shots"}));
+  const Arguments from = {"--from", scratch / "hits/kick/0.wav"};
+  ASSERT_TRUE(run(sample("clips") + from).is(0));
+  ASSERT_TRUE(run(sample("clips") + from + Arguments{"--class", "kick"}).is(0));
+  EXPECT_EQ(heard("clips/1.wav").size(0), 2);
+  EXPECT_TRUE(io::exists(scratch / "clips/kick_3.wav"));
 }
 
 TEST_F(Audio, TokensDecodeOnlyWithTheWeightsThatMadeThem) {
@@ -221,11 +262,12 @@ TEST_F(Audio, ACodecIsEvaluatedOnWholeClips) {
   ASSERT_TRUE(run(train("codec", "run")).is(0));
   const std::string clip = scratch / "hits/kick/0.wav";
   const AudioCodec codec = AudioCodec::load(scratch / "run");
+  const auto& network = dynamic_cast<const nn::Codec&>(codec.network());
   const Tensor source = load_audio(clip).samples.unsqueeze(1) * ClipInfo::measure(clip).gain();
   const io::Json line =
       io::Json::parse(run({"evaluate", scratch / "run", "--data", clip}).out, "the line");
   EXPECT_NEAR(line.get<double>("spectral_error"),
-              nn::stft_loss(codec.network()(source).output, source, {32, 16}).item(), 1e-4);
+              nn::stft_loss(network(source).output, source, {32, 16}).item(), 1e-4);
   EXPECT_DOUBLE_EQ(line.get<double>("bit_rate"), 8000.0 * 2 * 6 / 6);
 }
 

@@ -24,6 +24,14 @@ std::string model_of(const std::string& task) {
     return R"({"_class_name": "DiTTransformer2DModel", "sample_size": 8, "in_channels": 1,
                "patch_size": 4, "num_layers": 1, "num_attention_heads": 2, "attention_head_dim": 4})";
   }
+  if (task == "spectral_vocoder") {
+    return R"({"_class_name": "SpectralVocoder", "segment_samples": 32, "n_fft": 16, "n_mels": 4,
+               "hop_length": 8, "width": 4, "blocks": 1})";
+  }
+  if (task == "spectral_codec") {
+    return R"({"_class_name": "SpectralCodec", "segment_samples": 32, "hop_length": 8, "width": 4,
+               "blocks": 1, "encoder_blocks": 0, "codebooks": 2, "codebook_size": 8})";
+  }
   if (task == "vocoder") {
     return R"({"segment_samples": 64, "n_fft": 16, "n_mels": 4, "upsample_strides": [2, 2],
                "residual_channels": 4, "residual_layers": 2, "dilation_cycle": 2})";
@@ -41,11 +49,11 @@ std::string model_of(const std::string& task) {
 
 class Training : public GpuTest {
  protected:
-  /// `kind` is a task, or for images "dit", with that network and Muon, "sprites", which are
-  /// folded and have alpha, "upscaler", or "adapter", which brings tags and rehearses a class.
+  /// `kind` ends in a task, or is for images "dit", with that network and Muon, "sprites", which
+  /// are folded and have alpha, "upscaler", or "adapter", which brings tags and rehearses a class.
   train::TrainOptions options(const std::string& kind, const std::string& run, Device device) {
-    const std::string task =
-        kind == "audio" || kind == "vocoder" || kind == "codec" ? kind : "image";
+    std::string task = kind.substr(kind.find('_') + 1);
+    if (task != "audio" && task != "vocoder" && task != "codec") task = "image";
     manual_seed(0);
     for (int i = 0; i < 4; ++i) {
       const std::string stem = text("{}/class{}/{}", task, i % 2, i);
@@ -144,7 +152,8 @@ TEST_P(TaskOnGpu, TrainsInHalfPrecision) {
 
 INSTANTIATE_TEST_SUITE_P(, TaskOnGpu,
                          testing::Values("image", "audio", "vocoder", "codec", "dit", "sprites",
-                                         "upscaler", "adapter"),
+                                         "upscaler", "adapter", "spectral_vocoder",
+                                         "spectral_codec"),
                          [](const auto& info) { return info.param; });
 
 TEST_F(Training, DrawsUnderAMaskThroughWindowsAsOnTheCpu) {
@@ -255,12 +264,15 @@ TEST_F(Training, APipelineSamplesAsOnTheCpu) {
 }
 
 TEST_F(Training, AVocoderSpeaksAsOnTheCpu) {
-  const auto run = options("vocoder", "run", cpu);
-  train::fit(run);
-  const Vocoder vocoder = Vocoder::load(run.out);
-  const Tensor mel = vocoder.log_mel()(rand({2, 64}) - 0.5);
-  EXPECT_TRUE(allclose(Vocoder::load(run.out, cuda).speak(mel, {.steps = 2}),
-                       vocoder.speak(mel, {.steps = 2}), {.atol = 1e-3}));
+  for (const char* kind : {"vocoder", "spectral_vocoder"}) {
+    const auto run = options(kind, text("run_{}", kind), cpu);
+    train::fit(run);
+    const Vocoder vocoder = Vocoder::load(run.out);
+    const Tensor mel = vocoder.log_mel()(rand({2, 64}) - 0.5);
+    EXPECT_TRUE(allclose(Vocoder::load(run.out, cuda).speak(mel, {.steps = 2}),
+                         vocoder.speak(mel, {.steps = 2}), {.atol = 1e-3}))
+        << kind;
+  }
 }
 
 TEST_F(Training, MoreParametersThanOneKernelTakesAreUpdatedAsOnTheCpu) {

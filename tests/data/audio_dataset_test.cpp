@@ -81,6 +81,20 @@ TEST_F(Clips, StreamedItemsEqualCachedOnes) {
   }
 }
 
+TEST_F(Clips, GiveOnlyTheirExcerptsAtTheirSpeeds) {
+  const Tensor ramp = linspace(0, 0.95, 4000);
+  save_audio(scratch / "a.wav", ramp, 8000);
+  AudioDatasetOptions options = {
+      .samples = 500, .random_segments = false, .excerpts = {{0, 700, 500}, {0, 2000, 1000, 2}}};
+  const AudioDataset data(scratch.path(), options);
+  ASSERT_EQ(data.size(), 2);
+  EXPECT_TRUE(allclose(item(data, 0)[0], ramp.narrow(0, 700, 500), {.atol = 1e-4}));
+  EXPECT_TRUE(allclose(item(data, 1)[0], ramp.view({-1, 2}).select(1, 0).narrow(0, 1000, 500),
+                       {.atol = 1e-3}));
+  options.excerpts = {{0, 3999, 2}};
+  EXPECT_ERROR(AudioDataset(scratch.path(), options), "no 2 samples from 3999");
+}
+
 TEST_F(Clips, KeepTheDepthOfADeepRecording) {
   save_audio(scratch / "a.wav", tensor({0.5, 0x1p-21}), 8000, SampleFormat::int24);
   for (const int64_t cache_bytes : {0, 100}) {

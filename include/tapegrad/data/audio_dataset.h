@@ -11,6 +11,16 @@
 
 namespace tapegrad::train {
 
+/// A part of one of a folder's clips.
+struct Excerpt {
+  int64_t clip = 0;
+  /// In the clip's own samples.
+  int64_t first = 0;
+  int64_t count = 0;
+  /// It is played this many times as fast, and so as much higher.
+  double speed = 1;
+};
+
 /// The clips in and below a folder, or one clip. Each is decoded once to measure it, and skipped
 /// with a warning if it is unreadable or empty.
 class AudioFolder {
@@ -27,6 +37,10 @@ class AudioFolder {
   int64_t channels() const;
   /// A length that nineteen clips in twenty do not exceed.
   double typical_seconds() const;
+  /// Of all clips together.
+  double seconds() const;
+  /// Each clip, whole.
+  std::vector<Excerpt> excerpts() const;
 
  private:
   DataFiles files_;
@@ -45,6 +59,8 @@ struct AudioDatasetOptions {
   bool random_segments = true;
   /// What may be kept in memory. The other clips are read from disk as they are needed.
   int64_t cache_bytes = int64_t{1} << 30;
+  /// What to take in place of each whole clip.
+  std::vector<Excerpt> excerpts = {};
 };
 
 /// Segments (channels, samples) of clips that are each scaled to model_peak. A recording is as many

@@ -45,7 +45,8 @@ class MuonRule : public Rule {
 /// added, and each component of an nn::Model has a first and a last one of its own.
 struct MuonSplit {
   MuonSplit(const nn::Module& model);
-  explicit MuonSplit(const std::vector<nn::Module*>& models);
+  /// With `takes_first`, first layers count as hidden.
+  explicit MuonSplit(const std::vector<nn::Module*>& models, bool takes_first = false);
 
   /// The hidden layers' weights, with those of transposed convolutions apart.
   std::vector<Tensor> hidden;

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "tapegrad/nn/audio/audio_codec.h"
 #include "tapegrad/nn/audio/vocoder.h"
 #include "tapegrad/train/outputs.h"
 
@@ -17,6 +18,8 @@ struct ReconstructOptions {
   Device device = cpu;
   /// What may be replaced: by default nothing. The clips that are read are always safe.
   Outputs outputs = Outputs();
+  /// For a codec.
+  EncodeOptions encode = {};
 };
 
 /// Passes clips through a vocoder or a codec, as `tapegrad reconstruct` does. Their rates, lengths,

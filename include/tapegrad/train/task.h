@@ -40,6 +40,9 @@ struct Recipe {
   /// component's averaged weights are kept as "autoguide/...". 0 keeps none, and neither does a run
   /// of under 400 steps. One of adapters keeps its source's.
   int64_t guide_step = 0;
+  /// Whether Muon steps the first layer too. Where that has many inputs which rise and fall
+  /// together, AdamW learns little but their sum for a long time.
+  bool muon_takes_first = false;
 };
 
 /// Means over a batch, each with one element.
@@ -91,6 +94,8 @@ class Task {
   virtual void after_step(Random& /*random*/) {}
   /// In evaluation, the figures that are not means over batches.
   virtual std::map<std::string, double> measure() { return {}; }
+  /// A line for the user on the figures of a validation, or none.
+  virtual std::string remark(const std::map<std::string, double>& /*figures*/) const { return {}; }
 
   /// Moves the model and the task's constants.
   virtual void to(Device device) { model().to(device); }

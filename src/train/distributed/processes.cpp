@@ -127,7 +127,7 @@ void Processes::average_gradients(nn::Module& model, int64_t samples) const {
     is_floating(x.dtype()) ? statistics.push_back(x) : take_from_first(*group_, x);
   }
   average(*group_, statistics, samples, total);
-  model.apply<nn::VectorQuantizer>([&](nn::VectorQuantizer& quantizer) {
+  model.apply<nn::Codebook>([&](nn::Codebook& quantizer) {
     quantizer.pool_notes([&](const Tensor& own) { return gather(own); });
   });
 }

@@ -304,10 +304,11 @@ class Run {
   void validate(Figures& means) {
     if (processes_.is_first()) {
       const StateDict weights = stepper_->averaged();
-      for (const auto& [name, mean] :
-           validator_ ? (*validator_)(weights) : measure_held_out(*task_, weights, device_)) {
-        means["validation_" + name] = mean;
-      }
+      const Figures figures =
+          validator_ ? (*validator_)(weights) : measure_held_out(*task_, weights, device_);
+      for (const auto& [name, mean] : figures) means["validation_" + name] = mean;
+      const std::string remark = task_->remark(figures);
+      if (!remark.empty()) say(text("step {}, held out: {}", position_.step, remark));
     }
     position_.validation_loss = first_processes(means["validation_loss"]);
     // The losses of phases that work against each other say nothing about which step is best.

@@ -43,8 +43,8 @@ std::unique_ptr<optim::Optimizer> make_optimizer(const Phase& phase, const Recip
                                    .weight_decay = 10 * recipe.weight_decay,
                                    .momentum = recipe.betas[0],
                                    .adjust_lr_fn = "match_rms_adamw"};
-  return std::make_unique<optim::Optimizer>(
-      optim::muon_with_adamw(optim::MuonSplit(phase.components), muon, adamw, step));
+  return std::make_unique<optim::Optimizer>(optim::muon_with_adamw(
+      optim::MuonSplit(phase.components, recipe.muon_takes_first), muon, adamw, step));
 }
 
 /// What the keys of a phase's optimiser start with in a checkpoint.

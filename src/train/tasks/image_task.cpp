@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "core/arithmetic.h"
@@ -220,9 +221,7 @@ std::vector<Option> image_options(TrainOptions& options) {
         number_option<Json, int64_t>(
             "patch", extra["patch"],
             "Fold NxN pixels into one (default: 1 up to 32x32, else 2 to 4)", 1, 16),
-        number_option<Json, double>("hold_out", extra["hold_out"],
-                                    "The share to validate on (default: up to 0.1 of a small set)",
-                                    0, 0.3),
+        hold_out_option(options),
         number_option<Json, double>("augment", extra["augment"],
                                     "The share to augment (default: up to 0.5 of a small set)", 0,
                                     0.9)},

@@ -87,7 +87,7 @@ NetworkChoice::NetworkChoice(const TaskSetup& setup) : setup_(setup) {
 
 void NetworkChoice::take_model_file(const std::string& path) {
   changes_ = Json::read(path);
-  for (const char* of_waves : {"DiffWave", "Codec"}) {
+  for (const char* of_waves : {"DiffWave", "Codec", "SpectralVocoder", "SpectralCodec"}) {
     if (changes_.get("_class_name", Json()) == of_waves)
       changes_["_class_name"].reject("a network for pictures, such as UNet2DModel");
   }

@@ -91,10 +91,6 @@ bool inputs_are_alike(const ImageDataset& images) {
 
 }  // namespace
 
-Json base_setting(const TaskSetup& setup, const std::string& name) {
-  return setup.base.contains(name) ? Json::parse(setup.base.at(name), "the model") : Json::object();
-}
-
 PictureData::PictureData(const TaskSetup& setup, const NetworkChoice& choice) {
   const TrainOptions& options = setup.options;
   const bool is_new = setup.starts_a_run();

@@ -2,11 +2,9 @@
 
 #include "tapegrad/nn/diffusion/pixels.h"
 #include "train/tasks/network_choice.h"
+#include "train/tasks/task_parts.h"
 
 namespace tapegrad::train {
-
-/// A setting of the model that is resumed, fine-tuned or evaluated, or else an empty object.
-Json base_setting(const TaskSetup& setup, const std::string& name);
 
 /// A run's pictures, read as its options and its base model say, and what follows from them.
 struct PictureData {

@@ -24,16 +24,15 @@ struct Quantized {
   Tensor loss;
 };
 
-/// Replaces each frame by the code that is nearest in angle, in a small space (Kumar et al. 2023).
-/// The record of which codes are used is in buffers that the state dict leaves out.
-class VectorQuantizer : public Module {
+/// Codes that are learnt, and moved when they fall idle. The record of which are used is in buffers
+/// that the state dict leaves out.
+class Codebook : public Module {
  public:
-  explicit VectorQuantizer(int64_t channels, const QuantizerOptions& options = {});
+  explicit Codebook(const QuantizerOptions& options = {});
 
-  /// x is (N, channels, frames). In training mode it notes what revive() needs.
-  Quantized operator()(const Tensor& x, Random& random = default_random()) const;
-  /// The output that goes with tokens (N, frames).
-  Tensor decode(const Tensor& tokens) const;
+  /// The int64 tokens (N, frames) of the codes that are nearest to z (N, frames, codebook_dim). In
+  /// training mode it notes what revive() needs.
+  Tensor nearest(const Tensor& z, Random& random = default_random()) const;
 
   /// Call it after each optimiser step. It moves each code that has been idle for too long onto a
   /// random frame of that step, however the step's batch was split.
@@ -44,9 +43,11 @@ class VectorQuantizer : public Module {
   /// How many codes have been used since they were last revived, as a scalar.
   Tensor codes_in_use() const;
 
-  Conv1d& project_in;
-  Conv1d& project_out;
   Embedding& codebook;
+
+ protected:
+  /// The tokens of the highest scores (N, frames, codes).
+  Tensor choose(const Tensor& scores, const Tensor& z, Random& random) const;
 
  private:
   Tensor& add_record(const char* name, const Shape& shape);
@@ -59,6 +60,20 @@ class VectorQuantizer : public Module {
   Tensor& uses_;
   Tensor& candidates_;
   Tensor& priorities_;
+};
+
+/// Replaces each frame by the code that is nearest in angle, in a small space (Kumar et al. 2023).
+class VectorQuantizer : public Codebook {
+ public:
+  explicit VectorQuantizer(int64_t channels, const QuantizerOptions& options = {});
+
+  /// x is (N, channels, frames).
+  Quantized operator()(const Tensor& x, Random& random = default_random()) const;
+  /// The output that goes with tokens (N, frames).
+  Tensor decode(const Tensor& tokens) const;
+
+  Conv1d& project_in;
+  Conv1d& project_out;
 };
 
 /// Quantisers in a row, each of which codes what those before it have left.

@@ -48,7 +48,12 @@ struct GriffinLimOptions {
   std::optional<int64_t> length = {};
   /// Of the first phases, which all signals share.
   uint64_t seed = 0;
+  /// A spectrum, as stft gives it, whose phases to start from instead.
+  Tensor phases = {};
 };
+
+/// The spectrum z (..., 2) with its phases, but with these magnitudes (...). It is not recorded.
+Tensor with_magnitudes(const Tensor& z, const Tensor& magnitudes);
 
 /// A signal (..., samples) whose stft_magnitude is close to `magnitudes`. It is not recorded.
 Tensor griffin_lim(const Tensor& magnitudes, const StftOptions& stft = {},
@@ -72,6 +77,9 @@ struct LogMelOptions {
 /// ceil(samples / hop)). A full-scale tone is about 1, and silence, 80 dB below, is -1.
 class LogMel : public Layer {
  public:
+  /// What is added before the logarithm.
+  static constexpr double quietest = 1e-4;
+
   explicit LogMel(const LogMelOptions& options = {});
 
   Tensor forward(const Tensor& x) const override;

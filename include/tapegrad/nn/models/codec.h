@@ -5,12 +5,15 @@
 #include <vector>
 
 #include "tapegrad/nn/audio/quantizer.h"
+#include "tapegrad/nn/audio/token_format.h"
 #include "tapegrad/nn/model.h"
 
 namespace tapegrad::nn {
 
 /// The defaults are a codec of 4 kbit/s for 8 kHz speech.
 struct CodecConfig {
+  static constexpr const char* class_name = "Codec";
+
   int64_t sample_rate = 8000;
   /// The length of a training example.
   int64_t segment_samples = 4096;
@@ -24,7 +27,7 @@ struct CodecConfig {
   /// Of the spectral losses.
   std::vector<int64_t> stft_sizes = {512, 256, 64};
 
-  /// What the codec task takes for data of this rate.
+  /// What suits data of this rate.
   static CodecConfig for_rate(int64_t sample_rate);
   /// An unknown key or a bad value is an error that names `source`.
   static CodecConfig from_json(std::string_view json, const std::string& source = "the config");
@@ -34,8 +37,9 @@ struct CodecConfig {
 
   /// Samples per frame of tokens.
   int64_t hop() const;
+  TokenFormat tokens() const { return {sample_rate, hop(), codebooks, codebook_size}; }
   /// Bits per second of one channel.
-  double bit_rate() const;
+  double bit_rate() const { return tokens().bit_rate(); }
   /// How many frames on either side can change a frame's tokens, or its decoded samples.
   int64_t context_frames() const;
 

@@ -13,6 +13,8 @@
 namespace tapegrad::nn {
 
 struct DiffWaveConfig {
+  static constexpr const char* class_name = "DiffWave";
+
   int64_t sample_rate = 8000;
   /// The length of a training example.
   int64_t segment_samples = 4096;
@@ -25,7 +27,7 @@ struct DiffWaveConfig {
   /// Layer i has the dilation 2^(i mod dilation_cycle).
   int64_t dilation_cycle = 6;
 
-  /// What the vocoder task takes for data of this rate.
+  /// What suits data of this rate.
   static DiffWaveConfig for_rate(int64_t sample_rate);
   /// An unknown key or a bad value is an error that names `source`.
   static DiffWaveConfig from_json(std::string_view json, const std::string& source = "the config");

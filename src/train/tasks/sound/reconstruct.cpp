@@ -7,7 +7,6 @@
 #include "io/file.h"
 #include "io/folder.h"
 #include "tapegrad/data/audio_dataset.h"
-#include "tapegrad/nn/audio/audio_codec.h"
 #include "train/run/file_jobs.h"
 
 namespace tapegrad::train {
@@ -15,13 +14,18 @@ namespace {
 
 using Pass = std::function<void(const std::string& in, const std::string& out)>;
 
-Pass pass_through(const SavedModel& model, Device device, const VocodeOptions& vocode) {
+Pass pass_through(const SavedModel& model, Device device, const VocodeOptions& vocode,
+                  const EncodeOptions& encode) {
   if (model.task() == "codec") {
-    return std::bind_front(&AudioCodec::reconstruct, AudioCodec(model, device));
+    return [codec = AudioCodec(model, device), encode](const auto& in, const auto& out) {
+      codec.reconstruct(in, out, encode);
+    };
   }
   require(model.task() == "vocoder",
           "reconstruct takes a vocoder or a codec, but {} is a model of the task {}", model.source,
           io::escaped(model.task()));
+  require(!encode.bit_rate, "reconstruct: `bit_rate` is for a codec, and {} is a vocoder",
+          model.source);
   return [vocoder = Vocoder(model, device), vocode](const auto& in, const auto& out) {
     vocoder.reconstruct(in, out, vocode);
   };
@@ -35,11 +39,11 @@ std::string writable_name(const std::string& name) {
 }  // namespace
 
 void reconstruct(const SavedModel& model, const ReconstructOptions& options) {
-  auto [in, out, vocode, device, outputs] = options;
+  auto [in, out, vocode, device, outputs, encode] = options;
   require(!in.empty() && !out.empty(), "reconstruct: in and out must not be empty");
   const bool is_folder = io::is_folder(in);
   const Progress of_clips = is_folder ? std::exchange(vocode.progress, {}) : Progress();
-  const Pass pass = pass_through(model, device, vocode);
+  const Pass pass = pass_through(model, device, vocode, encode);
   const auto find = [&] { return AudioFolder(options.in, {}, Split::all).files(); };
   const std::vector<FileJob> jobs = claim_jobs(in, out, find, writable_name, outputs);
   for (int64_t done = 0; const auto& [from, to] : jobs) {

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <numbers>
+
+#include "tapegrad/autograd/ops/arithmetic.h"
+#include "tapegrad/autograd/ops/factories.h"
+#include "tapegrad/autograd/ops/unary.h"
+#include "tapegrad/nn/audio/spectra.h"
+
+// What the analysis and the synthesis of Spectra agree on.
+
+namespace tapegrad::nn {
+
+inline StftOptions spectra_stft(int64_t hop) {
+  return {.n_fft = 4 * hop, .hop = hop, .pad_mode = PadMode::constant};
+}
+
+/// The magnitude whose level is 0.
+inline double full_scale(int64_t hop) { return 2 * static_cast<double>(hop); }
+
+/// What each bin of `like` (..., bins) turns by in a hop: a quarter turn more than the one below.
+inline Tensor own_turns(const Tensor& like) {
+  const Tensor turns = arange(like.size(-1), like.options()) / 4;
+  return (turns - floor(turns)) * (2 * std::numbers::pi);
+}
+
+/// Fails unless each part has the shape of `like`.
+void check_spectra(const char* op, const Spectra& spectra, const Tensor& like);
+
+}  // namespace tapegrad::nn

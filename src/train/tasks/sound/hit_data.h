@@ -1,0 +1,17 @@
+#pragma once
+
+#include "tapegrad/nn/audio/hits.h"
+#include "train/tasks/sound/clip_tasks.h"
+
+namespace tapegrad::train {
+
+/// How each clip of a folder begins.
+std::vector<nn::Attack> attacks_of(const AudioFolder& folder);
+
+/// The pictures of a folder's clips from their onsets on, made once. They are far smaller than the
+/// sounds, and slower to make than to learn from.
+std::shared_ptr<const Dataset> hit_pictures(AudioFolder folder,
+                                            const std::vector<nn::Attack>& attacks,
+                                            const nn::Hits& space, double semitones);
+
+}  // namespace tapegrad::train
