@@ -26,8 +26,9 @@ inline Tensor drum(double hertz, int rate, double seconds = 0.5) {
 
 /// The error of the magnitudes, against their size.
 inline double spectral_miss(const Tensor& sound, const Tensor& wanted, int64_t n_fft = 256) {
-  const Tensor sizes = stft_magnitude(wanted, {.n_fft = n_fft});
-  return (norm(stft_magnitude(sound, {.n_fft = n_fft}) - sizes) / norm(sizes)).item();
+  const StftOptions options = {.n_fft = n_fft, .center = false};
+  const Tensor sizes = stft_magnitude(wanted, options);
+  return (norm(stft_magnitude(sound, options) - sizes) / norm(sizes)).item();
 }
 
 /// Of a sound (2, samples), in dB below the mid.

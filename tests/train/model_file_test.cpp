@@ -58,7 +58,8 @@ TEST_F(ModelFile, ChangesOnlyItsKeysOfTheDefaultOrOfTheBase) {
   for (const auto& [task, key, other] :
        {std::array{"image", "layers_per_block", R"({"block_out_channels": [8, 16]})"},
         {"audio", "layers_per_block", R"({"sample_size": [8, 16], "dropout": 0.5})"},
-        {"vocoder", "residual_layers", R"({"residual_channels": 4})"},
+        {"vocoder", "blocks", R"({"width": 4})"},
+        {"vocoder", "n_mels", R"({"residual_channels": 4})"},
         {"codec", "codebooks", R"({"channels": 2})"}}) {
     expect_only_change(task, key, {});
     expect_only_change(task, key, settings(task, other));
@@ -92,7 +93,8 @@ TEST_F(ModelFile, TakesAlongWhatMustFollowItsKeys) {
     return nn::CodecConfig::from_json(settings("codec", file).at("model"));
   };
   EXPECT_EQ(codec(R"({"strides": [3, 5]})").segment_samples, 8205);
-  EXPECT_EQ(codec(R"({"sample_rate": 44100})"), nn::CodecConfig::for_rate(44100));
+  EXPECT_EQ(codec(R"({"_class_name": "Codec", "sample_rate": 44100})"),
+            nn::CodecConfig::for_rate(44100));
 }
 
 TEST_F(ModelFile, OfDiffusersKeepsTheDefaultsOfDiffusers) {

@@ -60,10 +60,10 @@ TEST_P(EachSpectralTask, LearnsLevelsAndPhasesAndShowsItOnWhatItHeldOut) {
   options.extra["transpose"] = 0;
   options.batch_size = 4;
   train("before");
-  options.steps = 200;
+  options.steps = 400;
   train("after");
   EXPECT_THAT(said, HasSubstr("holding out 0.55 s"));
-  EXPECT_THAT(said, HasSubstr("step 200, held out: a spectral SNR of"));
+  EXPECT_THAT(said, HasSubstr("step 400, held out: a spectral SNR of"));
   const auto figure = [&](const char* run, const std::string& name) {
     return logged(scratch / run, "validation_" + name).back();
   };
@@ -96,7 +96,7 @@ TEST_P(EachSpectralTask, ResumesExactlyAgainstACriticAndIsUsedWithout) {
   train("broken", 3);
   train("broken");
   EXPECT_TRUE(test::same_run(scratch / "whole", scratch / "broken"));
-  EXPECT_GT(logged(scratch / "whole", "adversarial_loss").back(), 0);
+  EXPECT_GT(logged(scratch / "whole", "model_adversarial_loss").back(), 0);
   reconstruct(SavedModel::load(scratch / "whole"), {scratch / "data", scratch / "out"});
   EXPECT_EQ(load_audio(scratch / "out/a.wav").samples.size(1), 2000);
 }
@@ -117,10 +117,12 @@ TEST_F(Sounds, WhatIsHeldOutIsNeverTrainedOnAtAnyPitch) {
 
 TEST_F(Sounds, TheWaveModelsAreChosenByAFileAndTakeNoCritic) {
   save_audio(scratch / "data/a.wav", voice(2000), 8000);
-  for (const auto& [name, kind] : {std::pair{"vocoder", "DiffWave"}, {"codec", "Codec"}}) {
+  for (const auto& [name, kind, key] :
+       {std::array{"vocoder", "DiffWave", "residual_layers"}, {"codec", "Codec", "channels"}}) {
     options.task = name;
     options.extra.clear();
-    for (const std::string& file : {text(R"({{"_class_name": "{}"}})", kind), text("{{}}")}) {
+    for (const std::string& file :
+         {text(R"({{"_class_name": "{}"}})", kind), text(R"({{"{}": 2}})", key)}) {
       options.model = scratch.write("model.json", file);
       EXPECT_EQ(Json::parse(task()->settings().at("model"), "model")["_class_name"], kind);
     }
@@ -151,7 +153,7 @@ TEST_F(Sounds, NotesAreNotTransposed) {
   options.conditional = true;
   for (const auto& [name, items] : {std::pair{"tom", 9}, {"C#3", 1}}) {
     options.data = scratch / text("set{}", items);
-    save_audio(text("{}/{}/a.wav", options.data, name), drum(139, 8000), 8000);
+    save_audio(scratch / text("set{}/{}/a.wav", items, name), drum(139, 8000), 8000);
     EXPECT_EQ(task()->data()->size(), items);
   }
 }

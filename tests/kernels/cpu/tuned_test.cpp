@@ -181,6 +181,7 @@ TEST_F(TunedKernels, TakeAllTheirWorkInAStepOfTheSpectralModels) {
   const nn::SpectralCodec codec({.encoder_blocks = 1, .blocks = 1});
   const Tensor waves = 0.1 * randn({2, 4096});
   const nn::Spectra real = nn::Spectra::of(waves, 128);
+  gave_way.clear();  // It has copied the real and the imaginary parts, whose strides are odd.
   const auto loss = [&](const nn::Spectra& made) {
     return nn::loudness_loss(made, real) + nn::phase_loss(made, real);
   };
@@ -199,7 +200,7 @@ TEST_F(TunedKernels, EachRunsForItsOp) {
   const Tensor x = randn({2, 32, 16, 16});
   train(layers.parameters(), [&] {
     const Tensor y = lstm(layers(x)).output;
-    return mean(y * tanh(y)) + mean(stft_magnitude(y.flatten(1), {.n_fft = 16}));
+    return mean(y * tanh(y)) + mean(square(stft_magnitude(y.flatten(1), {.n_fft = 16})));
   });
   EXPECT_THAT(gave_way, IsEmpty());
   EXPECT_THAT(never_ran, IsEmpty());

@@ -53,10 +53,14 @@ TEST(Spectra, HaveLossesWithRightGradients) {
 TEST(Synthesiser, NeedsTheTurnsToComeClose) {
   const Tensor sound = voice(4096).unsqueeze(0);
   Spectra spectra = Spectra::of(sound, spectra_hop);
-  const double with_turns = spectral_miss(Synthesiser()(spectra), sound);
+  // The sound is cut off at both ends.
+  const auto miss = [&] {
+    return spectral_miss(Synthesiser()(spectra).slice(1, 512, -512), sound.slice(1, 512, -512));
+  };
+  const double with_turns = miss();
   EXPECT_LT(with_turns, 0.03);
   spectra.time_turns = spectra.frequency_turns = zeros_like(spectra.levels);
-  EXPECT_GT(spectral_miss(Synthesiser()(spectra), sound), 3 * with_turns);
+  EXPECT_GT(miss(), 3 * with_turns);
 }
 
 TEST(Synthesiser, GivesInBlocksWhatItGivesInOnePiece) {

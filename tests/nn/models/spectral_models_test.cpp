@@ -42,7 +42,7 @@ TEST(SpectralModels, HaveDefaultsForEveryRateAndRefuseBadConfigs) {
   EXPECT_ERROR(SpectralCodec({.segment_samples = 30, .hop_length = 3}), "must be even");
   EXPECT_ERROR(SpectralVocoder({.n_fft = 256}), "n_fft");
   EXPECT_ERROR(SpectralVocoderConfig::from_json(R"({"layers": 2})", "a.json"), "a.json", "layers");
-  EXPECT_ERROR(SpectralVocoder(tiny_vocoder)(zeros({1, 8, 5})), "(N, 16, frames)", "(1, 8, 5)");
+  EXPECT_ERROR(SpectralVocoder{tiny_vocoder}(zeros({1, 8, 5})), "(N, 16, frames)", "(1, 8, 5)");
   EXPECT_ERROR(SpectralCodec(tiny_coder).encode(zeros({1, 1, 33})), "multiple of 32");
 }
 

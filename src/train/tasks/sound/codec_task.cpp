@@ -127,8 +127,7 @@ std::vector<Option> codec_options(TrainOptions& options) {
 
 std::unique_ptr<Task> make_codec_task(const TaskSetup& setup) {
   const AudioFolder folder(setup.options.data, {}, split_of(setup));
-  const char* of_waves = nn::CodecConfig::class_name;
-  if (chosen_class(setup, nn::SpectralCodecConfig::class_name, of_waves) == of_waves) {
+  if (chooses(setup, nn::CodecConfig().to_json(), nn::SpectralCodecConfig().to_json())) {
     return std::make_unique<WaveCodecTask>(setup, folder,
                                            codec_config<nn::CodecConfig>(setup, folder));
   }

@@ -4,7 +4,6 @@
 #include "tapegrad/autograd/tape.h"
 #include "tapegrad/nn/containers.h"
 #include "tapegrad/nn/conv.h"
-#include "tapegrad/optim/adamw.h"
 
 namespace tapegrad::train {
 
@@ -70,11 +69,7 @@ Loss SpectraTask::critic_loss(const Batch& batch, Random& random) {
 
 std::vector<Phase> SpectraTask::phases() {
   if (critic_ == nullptr) return Task::phases();
-  const auto adamw = [](const auto& parameters, double lr, const optim::StepOptions& step) {
-    return std::make_unique<optim::AdamW>(
-        parameters, optim::AdamWOptions{.lr = lr, .betas = {0.8, 0.99}}, step);
-  };
-  return {{"critic", {critic_}, std::bind_front(&SpectraTask::critic_loss, this), adamw},
+  return {{"critic", {critic_}, std::bind_front(&SpectraTask::critic_loss, this)},
           {"model", {&model().get()}, std::bind_front(&SpectraTask::loss, this)}};
 }
 

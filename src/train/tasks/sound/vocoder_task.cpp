@@ -110,15 +110,12 @@ std::vector<Option> vocoder_options(TrainOptions& options) {
 
 std::unique_ptr<Task> make_vocoder_task(const TaskSetup& setup) {
   const AudioFolder folder(setup.options.data, {}, split_of(setup));
-  const char* spectral = nn::SpectralVocoderConfig::class_name;
-  const char* diffwave = nn::DiffWaveConfig::class_name;
-  // Only a DiffWave has an objective.
-  const bool has_objective = setup.options.objective.has_value();
-  if (chosen_class(setup, has_objective ? diffwave : spectral, diffwave) == diffwave) {
+  // Only a DiffWave has an objective. Beside a file or a base of another kind, that is an error.
+  if (setup.options.objective ||
+      chooses(setup, nn::DiffWaveConfig().to_json(), nn::SpectralVocoderConfig().to_json())) {
     return std::make_unique<DiffWaveTask>(setup, folder,
                                           wave_config<nn::DiffWaveConfig>(setup, folder));
   }
-  require(!has_objective, "train vocoder: `objective` is for a DiffWave");
   return std::make_unique<SpectralVocoderTask>(
       setup, folder, wave_config<nn::SpectralVocoderConfig>(setup, folder));
 }

@@ -63,19 +63,23 @@ class SpectralSnr {
 }  // namespace
 
 std::vector<Option> wave_options(TrainOptions& options) {
-  return joined(
-      {clip_options(options),
-       {number_option("channels", options.channels, "One at a time", 1, 1),
-        hold_out_option(options),
-        switch_option("adversarial", options.extra["adversarial"],
-                      "Also train against a critic, in slower steps; best with --init")}});
+  return joined({clip_options(options),
+                 {number_option("channels", options.channels, "One at a time", 1, 1),
+                  hold_out_option(options),
+                  switch_option("adversarial", options.extra["adversarial"],
+                                "Also train against a critic, to sharpen a trained model")}});
 }
 
-std::string chosen_class(const TaskSetup& setup, const char* usual, const char* unnamed) {
-  const std::string& file = setup.options.model;
-  const auto base = base_setting(setup, "model").get<std::string>("_class_name", unnamed);
-  if (file.empty()) return setup.base.empty() ? usual : base;
-  return Json::read(file).get("_class_name", base);
+bool chooses(const TaskSetup& setup, const std::string& other, const std::string& usual) {
+  const Json file = setup.options.model.empty() ? Json::object() : Json::read(setup.options.model);
+  const Json theirs = Json::parse(other, "a config");
+  const Json ours = Json::parse(usual, "a config");
+  const auto name = theirs.get<std::string>("_class_name");
+  if (file.has("_class_name")) return file.get<std::string>("_class_name") == name;
+  if (!setup.base.empty()) return base_setting(setup, "model").get("_class_name", name) == name;
+  return std::ranges::any_of(file.members(), [&](const auto& member) {
+    return theirs.has(member.first) && !ours.has(member.first);
+  });
 }
 
 WaveTask::WaveTask(const TaskSetup& setup, AudioFolder folder, AudioDatasetOptions items,

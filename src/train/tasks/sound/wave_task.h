@@ -13,9 +13,10 @@ namespace tapegrad::train {
 
 std::vector<Option> wave_options(TrainOptions& options);
 
-/// The "_class_name" of the model file, or else of the base. A file without one, which has no base
-/// to change, is a `unnamed`. If there is neither, it is `usual`.
-std::string chosen_class(const TaskSetup& setup, const char* usual, const char* unnamed);
+/// Whether the model is of the class of the config `other`, and not of the `usual` one: as the
+/// model file names it, or else as the base is, or else if the file has a key that only `other`
+/// has.
+bool chooses(const TaskSetup& setup, const std::string& other, const std::string& usual);
 
 /// The base's config or one that suits the data, then as the model file says, and then as the
 /// options say.
