@@ -59,6 +59,29 @@ AudioPipeline AudioPipeline::with_vocoder(const Vocoder& vocoder,
   return result;
 }
 
+Tensor AudioPipeline::draw(SampleOptions options) const {
+  const Tensor& from = options.from;
+  if (!hits_ || !from.defined() || options.mask.defined()) return pipeline_.sample(options);
+  NamedTensors classless;
+  if (const int64_t none = std::ssize(pipeline_.config().classes); none > 0) {
+    classless["labels"] = tensor(std::vector{none}, {.dtype = int64});
+  }
+  if (options.label.empty()) options.inputs.insert(classless.begin(), classless.end());
+  const Tensor drawn = pipeline_.sample(options);
+
+  // A model of a few dozen hits takes any sound to the nearest of them, even with no noise. Where
+  // that misses by a few dB, the source stays, except towards a strength of 1.
+  const Tensor sources = (from.dim() == 3 ? from.unsqueeze(0) : from).to(drawn.options());
+  const double strength = options.strength.value_or(DenoiseOptions().strength);
+  const Tensor nearest = pipeline_.sample({.steps = options.steps,
+                                           .from = sources,
+                                           .strength = strength,
+                                           .noise = zeros_like(sources),
+                                           .inputs = classless});
+  const Tensor lost = 1 - exp(-square((sources - nearest) / 0.15));
+  return lerp(drawn, sources, (1 - std::pow(strength, 6)) * lost);
+}
+
 Tensor AudioPipeline::speak(const Tensor& spectrograms) const {
   const kernels::Check check("AudioPipeline::speak");
   check.floats("the spectrograms", spectrograms.array(), 4);

@@ -8,7 +8,6 @@
 #include "progress.h"
 #include "tapegrad/autograd/files.h"
 #include "tapegrad/autograd/media.h"
-#include "tapegrad/autograd/ops/factories.h"
 #include "tapegrad/nn/audio/audio_pipeline.h"
 #include "tapegrad/train/fit.h"
 #include "tapegrad/train/outputs.h"
@@ -70,13 +69,12 @@ std::string file_prefix(const std::string& label) {
 
 /// INDEX or CLASS_INDEX for each sample.
 std::vector<std::string> new_files(const Pipeline& pipeline, const SampleRequest& request,
-                                   int64_t count, const std::string& extension) {
+                                   int64_t count, const std::string& extension,
+                                   bool takes_turns = true) {
   std::set<std::string> known = {""};
   for (const std::string& label : pipeline.config().classes) known.insert(file_prefix(label));
   std::vector<std::string> prefixes(count, file_prefix(request.sample.label));
-  const bool takes_turns =
-      request.sample.label.empty() && !request.sample.inputs.contains("labels");
-  for (int64_t i = 0; i < count && takes_turns; ++i) {
+  for (int64_t i = 0; i < count && takes_turns && request.sample.label.empty(); ++i) {
     prefixes[i] = file_prefix(pipeline.label_of(i));
   }
   return outputs_of(request).numbered(request.out, prefixes, extension, known);
@@ -92,13 +90,13 @@ void write_grid(const Pipeline& pipeline, const SampleRequest& request, const Te
              {.columns = columns, .low = -1, .zoom = request.zoom});
 }
 
-Tensor make_samples(const Pipeline& pipeline, const SampleRequest& request, SampleOptions sample,
-                    Output output) {
+Tensor make_samples(const std::function<Tensor(const SampleOptions&)>& draw,
+                    const SampleRequest& request, SampleOptions sample, Output output) {
   sample.raw = output == Output::array;
   if (!request.noise.empty()) sample.noise = load_tensor(request.noise);
   ProgressBar bar("step");
   sample.progress = bar.follower();
-  return pipeline.sample(sample);
+  return draw(sample);
 }
 
 void sample_images(const Pipeline& pipeline, const SampleRequest& request) {
@@ -112,7 +110,8 @@ void sample_images(const Pipeline& pipeline, const SampleRequest& request) {
     options.from = load_picture(pipeline, request.from, options);
   }
   const Output output = prepare(request);
-  Tensor samples = make_samples(pipeline, request, options, output);
+  Tensor samples =
+      make_samples(std::bind_front(&Pipeline::sample, &pipeline), request, options, output);
   if (masked && output != Output::array) samples = masked->pasted(samples);
   if (output == Output::array) save(request.out, samples);
   if (output == Output::grid) write_grid(pipeline, request, samples);
@@ -123,13 +122,7 @@ void sample_images(const Pipeline& pipeline, const SampleRequest& request) {
   }
 }
 
-void sample_clips(AudioPipeline model, SampleRequest request, Device device) {
-  // Variations of a kick should not take turns at being snares and cymbals.
-  if (model.makes_one_shots() && !request.from.empty() && request.sample.label.empty() &&
-      !model.pipeline().config().classes.empty()) {
-    const int64_t none = std::ssize(model.pipeline().config().classes);
-    request.sample.inputs["labels"] = tensor(std::vector{none}, {.dtype = int64});
-  }
+void sample_clips(AudioPipeline model, const SampleRequest& request, Device device) {
   if (!request.vocoder.empty()) {
     VocodeOptions vocode = request.vocode;
     vocode.seed = request.sample.seed;
@@ -141,7 +134,8 @@ void sample_clips(AudioPipeline model, SampleRequest request, Device device) {
   }
   const Output output = prepare(request);
   if (!request.from.empty()) options.from = model.spectrogram_of(request.from);
-  const Tensor pictures = make_samples(model.pipeline(), request, options, output);
+  const Tensor pictures =
+      make_samples(std::bind_front(&AudioPipeline::draw, &model), request, options, output);
   if (output == Output::array) save(request.out, pictures);
   if (output == Output::grid) nn::save_spectrograms(request.out, pictures);
   if (output != Output::folder) return;
@@ -151,8 +145,9 @@ void sample_clips(AudioPipeline model, SampleRequest request, Device device) {
     clips.push_back(model.trimmed(model.speak(pictures.narrow(0, i, 1))[0]));
     bar.show(i + 1, pictures.size(0));
   }
-  for (int64_t i = 0;
-       const std::string& file : new_files(model.pipeline(), request, std::ssize(clips), ".wav")) {
+  const bool takes_turns = !model.makes_one_shots() || request.from.empty();
+  for (int64_t i = 0; const std::string& file : new_files(model.pipeline(), request,
+                                                          std::ssize(clips), ".wav", takes_turns)) {
     save_audio(file, clips[i++], model.sample_rate());
   }
 }

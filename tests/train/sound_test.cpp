@@ -174,11 +174,16 @@ TEST_F(Sounds, AModelOfHitsResumesExactlyAndVariesAFileFromItsOnset) {
   const auto model = AudioPipeline::load(scratch / "whole");
   const Tensor hit = drum(200, 16000);
   save_audio(scratch / "late.wav", cat({zeros({3000}), hit}).expand({2, -1}), 16000);
-  const Tensor same = model.trimmed(
-      model.sample({.from = model.spectrogram_of(scratch / "late.wav"), .strength = 0})[0]);
+  const Tensor from = model.spectrogram_of(scratch / "late.wav");
+  const Tensor same = model.trimmed(model.sample({.from = from, .strength = 0})[0]);
   EXPECT_NEAR(same.size(1), 3200, 800);
-  EXPECT_NEAR(argmax(sum(square(rfft(same[0], {.n = 8000})), 1), 0).item(), 200, 15);
   EXPECT_GT(amax(abs(same.slice(1, 0, 80))).item(), 0.4);
+  // The model cannot draw the tone, and the variations keep it.
+  const Tensor varied = model.sample({.count = 2, .steps = 5, .from = from});
+  EXPECT_GT(norm(varied[0] - varied[1]).item(), 0.1);
+  for (const Tensor& each : {same, varied[0], varied[1]}) {
+    EXPECT_NEAR(argmax(sum(square(rfft(each[0], {.n = 8000})), 1), 0).item(), 200, 15);
+  }
 
   options.init = scratch / "whole";
   options.extra["one_shots"] = false;

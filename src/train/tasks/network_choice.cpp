@@ -136,6 +136,7 @@ DiffusionModel NetworkChoice::model(nn::Model parts, const Shape& shape,
   const std::optional<Objective>& objective = setup_.options.objective;
   PipelineConfig pipeline = new_pipeline(objective.value_or(defaults.objective));
   if (pipeline.schedule.objective != Objective::noise) pipeline.sampler.sampler = defaults.sampler;
+  if (defaults.steps) pipeline.sampler.steps = *defaults.steps;
   pipeline.noise_shift = defaults.noise_shift;
   pipeline.weighs_levels = pipeline.schedule.objective == Objective::sample;
   if (defaults.restores) {

@@ -27,6 +27,7 @@ struct ModelDefaults {
   int64_t patch = 1;
   Objective objective = Objective::velocity;
   Sampler sampler = Sampler::dpmpp_2m;
+  std::optional<int64_t> steps = {};
   double noise_shift = 1;
   double autoguidance = 1;
   /// Those of a picture that the network is given.

@@ -54,11 +54,11 @@ class AudioPipeline {
 
   /// Clips (count, channels, samples) on the CPU, none beyond full scale. `options.from` and
   /// `options.noise` are shaped as spectrograms.
-  Tensor sample(const SampleOptions& options = {}) const {
-    return speak(pipeline_.sample(options));
-  }
+  Tensor sample(const SampleOptions& options = {}) const { return speak(draw(options)); }
 
-  /// The second half of sample(), for what pipeline() draws.
+  /// The two halves of sample(). Variations of a one-shot are of no class unless they are given
+  /// one, and keep what the model could not have drawn of their source.
+  Tensor draw(SampleOptions options = {}) const;
   Tensor speak(const Tensor& spectrograms) const;
   /// The picture of a file's beginning, for `SampleOptions::from`.
   Tensor spectrogram_of(const std::string& path) const;

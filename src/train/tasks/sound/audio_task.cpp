@@ -146,7 +146,8 @@ std::unique_ptr<Task> make_hits_task(const TaskSetup& setup, const NetworkChoice
       setup.held_out ? 0 : setup.options.extra_or("transpose", may_transpose ? 1.5 : 0);
   const auto pictures = hit_pictures(std::move(folder), attacks, space, semitones);
   const Shape shape = pictures->item_shape();
-  ModelDefaults defaults = {.noise_shift = 1.7};
+  // Fewer steps end at a noise that still hides the fine detail.
+  ModelDefaults defaults = {.steps = 50, .noise_shift = 1.7};
   if (setup.base.empty() && setup.options.model.empty()) {
     const bool folds = setup.options.objective.value_or(Objective::velocity) == Objective::velocity;
     defaults.patch = folds ? 4 : 1;
