@@ -178,12 +178,13 @@ TEST_F(Sounds, AModelOfHitsResumesExactlyAndVariesAFileFromItsOnset) {
   const Tensor same = model.trimmed(model.sample({.from = from, .strength = 0})[0]);
   EXPECT_NEAR(same.size(1), 3200, 800);
   EXPECT_GT(amax(abs(same.slice(1, 0, 80))).item(), 0.4);
-  // The model cannot draw the tone, and the variations keep it.
-  const Tensor varied = model.sample({.count = 2, .steps = 5, .from = from});
-  EXPECT_GT(norm(varied[0] - varied[1]).item(), 0.1);
-  for (const Tensor& each : {same, varied[0], varied[1]}) {
-    EXPECT_NEAR(argmax(sum(square(rfft(each[0], {.n = 8000})), 1), 0).item(), 200, 15);
-  }
+  EXPECT_NEAR(argmax(sum(square(rfft(same[0], {.n = 8000})), 1), 0).item(), 200, 15);
+  // This model cannot draw the sound, and yet the variations are of it.
+  const SampleOptions job = {.count = 2, .steps = 5, .from = from};
+  const Tensor varied = model.draw(job);
+  EXPECT_GT(l1_loss(varied[0], varied[1]).item(), 0.01);
+  EXPECT_LT(mean(abs(varied - from)).item(),
+            mean(abs(model.pipeline().sample(job) - from)).item() / 3);
 
   options.init = scratch / "whole";
   options.extra["one_shots"] = false;
