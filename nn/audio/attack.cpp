@@ -23,10 +23,15 @@ Attack Attack::measure(const std::string& path, const ClipInfo& clip) {
   if (start == length) return {};
   int64_t onset = start;
   while (onset > 0 && start - onset < rate / 300 && all[onset] > 0.02) --onset;
-  const Tensor energy = square(sizes.slice(0, start));
+  int64_t end = length;
+  while (all[end - 1] < 3e-4) --end;
+  // Of a longer file, a second of silence must follow.
+  const bool ends = length == clip.samples || end < length - rate;
+  const Tensor energy = square(sizes.slice(0, start, end));
   const double late = sum(energy.slice(0, energy.numel() / 2)).item() / sum(energy).item();
   return {.onset = std::max<int64_t>(onset - (rate / 4000), 0),
-          .is_one_shot = length == clip.samples && reaches(0.5) - start < rate / 80 && late < 0.25};
+          .end = end,
+          .is_one_shot = ends && reaches(0.5) - start < rate / 80 && late < 0.25};
 }
 
 }  // namespace tapegrad::nn

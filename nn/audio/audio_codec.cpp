@@ -12,6 +12,7 @@
 #include "nn/saved/model_files.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/autograd/tape.h"
+#include "tapegrad/nn/lora.h"
 
 namespace tapegrad {
 
@@ -24,7 +25,7 @@ AudioCodec::AudioCodec(const SavedModel& saved, Device device)
       format_(with_network<nn::SpectralCodec, nn::Codec>(
           *network_, [](const auto& network) { return network.config().tokens(); })),
       device_(device),
-      id_(checksum_of(to_arrays(saved.weights))) {}
+      id_(checksum_of(to_arrays(nn::merged_lora(saved.weights)))) {}
 
 Tensor AudioCodec::tokens_of(int64_t channels, int64_t samples, const Source& source,
                              const EncodeOptions& options) const {

@@ -1,6 +1,7 @@
 #include "tapegrad/nn/audio/audio_pipeline.h"
 
 #include "core/arithmetic.h"
+#include "io/file.h"
 #include "kernels/checks.h"
 #include "nn/audio/streaming.h"
 #include "tapegrad/autograd/ops.h"
@@ -48,7 +49,7 @@ AudioPipeline AudioPipeline::with_vocoder(const Vocoder& vocoder,
   };
   compare("the sample rate", &nn::LogMelOptions::sample_rate);
   compare("n_fft", &nn::LogMelOptions::n_fft);
-  compare("the hop (the product of upsample_strides)", &nn::LogMelOptions::hop);
+  compare("the hop", &nn::LogMelOptions::hop);
   compare("n_mels", &nn::LogMelOptions::n_mels);
   require(differences.empty(), "the vocoder reads other spectrograms than the model draws: {}",
           differences);
@@ -101,6 +102,7 @@ Tensor AudioPipeline::spectrogram_of(const std::string& path) const {
     const Shape shape = pipeline_.sample_shape();
     return space_->encode(Tensor(reader.read(0, shape[2] * log_mel().options().hop, shape[0])));
   }
+  require(clip.peak > 0, "{}: is silent, and so has no hit to vary", io::escaped(path));
   const int64_t onset =
       io::resampled_frames(nn::Attack::measure(path, clip).onset, clip.sample_rate, sample_rate());
   const nn::HitsConfig& config = hits_->config();

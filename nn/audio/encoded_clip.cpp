@@ -47,6 +47,8 @@ void EncodedClip::save(const std::string& path) const {
     return io::write_packed_tokens(path, {tokens.to(cpu).contiguous().array(), clip.sample_rate,
                                           clip.samples, clip.peak, clip.format, codec});
   }
+  require(!io::is_writable_audio(path), "{}: tokens are no clip; end the name in .tokens or .h5",
+          io::escaped(path));
   io::Hdf5Writer file(path);
   for (int64_t channel = 0; channel < clip.channels; ++channel) {
     file.write(data_set_of(channel), tokens[channel].to(cpu).contiguous().array());

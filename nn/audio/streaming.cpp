@@ -6,9 +6,11 @@
 #include "core/arithmetic.h"
 #include "core/check.h"
 #include "io/file.h"
+#include "nn/audio/spectra_grid.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/kernels/copy.h"
 #include "tapegrad/kernels/elementwise.h"
+#include "tapegrad/nn/audio/spectrogram.h"
 
 namespace tapegrad {
 namespace {
@@ -132,8 +134,15 @@ std::vector<FrameBlock> spectra_blocks(int64_t frames, int64_t hop, int64_t cont
 
 Tensor limited(const Tensor& sound, double ceiling, int64_t ramp) {
   const auto is_over = [&](float sample) { return std::abs(sample) > ceiling; };
-  const Tensor dense = sound.contiguous();
+  Tensor dense = sound.contiguous();
   if (std::ranges::none_of(dense.span<float>(), is_over)) return sound;
+  // Clipping, and then restoring the magnitudes, leaves other phases with lower peaks.
+  const StftOptions grid = nn::spectra_stft(ramp);
+  const Tensor sizes = stft_magnitude(dense, grid);
+  for (int round = 0; round < 8; ++round) {
+    const Tensor pressed = weighted_sum(3, clamp(dense, -ceiling, ceiling), -2, dense);
+    dense = istft(nn::with_magnitudes(stft(pressed, grid), sizes), grid, dense.size(1));
+  }
   const Tensor stretches = dense.view({sound.size(0), -1, ramp});
   const Tensor gains =
       pad(clamp(ceiling / amax(abs(stretches), {0, 2}), 0, 1), {1, 1}, PadMode::constant, 1);

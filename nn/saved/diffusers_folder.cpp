@@ -197,8 +197,8 @@ void SavedModel::save_diffusers(const std::string& folder) const {
   const auto network = model.network().json().get<std::string>("_class_name");
   require(network != nn::FoldedUNet::class_name,
           "{}: diffusers has no UNet that folds pixels into patches; export this one as "
-          "safetensors, or train with `patch` 1",
-          source);
+          "safetensors, or train with {}",
+          source, settings.contains("audio") ? text("`one_shots` no") : text("`patch` 1"));
   const std::vector<NetworkPlace> places = network_places();
   const auto place = std::ranges::find(places, network, &NetworkPlace::class_name);
   require(place != places.end(), "{}: diffusers has no pipeline for a {}; export it as safetensors",

@@ -14,6 +14,7 @@
 #include "tapegrad/data/audio_dataset.h"
 #include "tapegrad/io/file_info.h"
 #include "tapegrad/io/json.h"
+#include "tapegrad/nn/audio/audio_codec.h"
 #include "tapegrad/nn/diffusion/tags.h"
 #include "tapegrad/nn/saved_model.h"
 #include "tapegrad/train/fit.h"
@@ -246,6 +247,14 @@ void inspect_arrays(const InspectRequest& request) {
   inspect_as_images(request, file);
 }
 
+void inspect_tokens(const InspectRequest& request) {
+  const auto [tokens, clip, codec] = EncodedClip::load(request.path);
+  const double seconds = static_cast<double>(clip.samples) / clip.sample_rate;
+  print("{}: tokens of {:.3f} s at {} Hz, as (channels, codebooks, frames) {}, from the codec {}",
+        request.path, seconds, clip.sample_rate, type_and_shape(tokens.dtype(), tokens.shape()),
+        codec.empty() ? "that you choose" : codec);
+}
+
 using Inspector = void (*)(const InspectRequest&);
 
 Inspector inspector_for(const std::string& path) {
@@ -255,6 +264,7 @@ Inspector inspector_for(const std::string& path) {
     const bool is_run = std::filesystem::is_regular_file(path + "/metrics.jsonl", error);
     return is_run ? inspect_unsaved_run : inspect_folder;
   }
+  if (io::extension(path) == ".tokens") return inspect_tokens;
   const FileKind kind = io::kind_of(path);
   if (kind == FileKind::arrays || kind == FileKind::idx) return inspect_arrays;
   if (kind == FileKind::image) return inspect_image;

@@ -185,6 +185,8 @@ TEST_F(Audio, OneCodecServesEachBitRateUpToItsOwn) {
   // A codebook takes 6 bits for each 16 samples, or 3,000 a second.
   ASSERT_TRUE(run(train("spectral_codec", "run") + Arguments{"--bit-rate", "10000"})
                   .is(0, {"9000 bits a second", "3 codebooks"}));
+  ASSERT_TRUE(
+      run(train("spectral_codec", "run", 3) + Arguments{"--bit-rate", "10000", "--resume"}).is(0));
   save_audio(scratch / "second.wav", 0.2 * randn({8000}), 8000);
   const auto at = [](const char* rate) { return Arguments{"--bit-rate", rate, "--overwrite"}; };
   for (const auto& [rate, bits] : {std::pair{"3000", 3000}, {"8999", 6000}, {"10000", 9000}}) {
@@ -197,6 +199,12 @@ TEST_F(Audio, OneCodecServesEachBitRateUpToItsOwn) {
   const Arguments encode = pass("encode", "second.wav", "b.tokens");
   EXPECT_TRUE(run(encode + at("12000")).is(1, {"--bit-rate", "trained for at most 9000"}));
   EXPECT_TRUE(run(encode + at("2000")).is(1, {"--bit-rate", "at least 3000"}));
+  EXPECT_TRUE(run(pass("encode", "second.wav", "c.wav")).is(1, {"tokens are no clip"}));
+  EXPECT_TRUE(
+      run(train("spectral_codec", "other") + Arguments{"--init", scratch / "run"} + at("3000"))
+          .is(1, {"--bit-rate cannot change from the 9000"}));
+  EXPECT_NE(run({"inspect", scratch / "a.tokens"}).out.find("1.000 s at 8000 Hz"),
+            std::string::npos);
   scratch.write("cut.tokens", io::read_file(scratch / "a.tokens").substr(0, 500));
   EXPECT_TRUE(run(pass("decode", "cut.tokens", "c.wav")).is(1, {"cut.tokens", "cut short"}));
   EXPECT_FALSE(io::exists(scratch / "b.tokens") || io::exists(scratch / "c.wav"));
@@ -211,6 +219,8 @@ TEST_F(Audio, VariationsOfAHitTakeNoClassUnlessTheyAreGivenOne) {
   ASSERT_TRUE(run(sample("clips") + from + Arguments{"--class", "kick"}).is(0));
   EXPECT_EQ(heard("clips/1.wav").size(0), 2);
   EXPECT_TRUE(io::exists(scratch / "clips/kick_3.wav"));
+  EXPECT_TRUE(run(sample("clips") + Arguments{"--from", scratch / "hits/kick/silence.flac"})
+                  .is(1, {"silence.flac: is silent"}));
 }
 
 TEST_F(Audio, TokensDecodeOnlyWithTheWeightsThatMadeThem) {
@@ -222,6 +232,15 @@ TEST_F(Audio, TokensDecodeOnlyWithTheWeightsThatMadeThem) {
   EXPECT_TRUE(run({"decode", scratch / "kept.safetensors", "--in", scratch / "tokens.h5", "--out",
                    scratch / "a.wav"})
                   .is(0));
+}
+
+TEST_F(Audio, AnAdaptedCodecAndItsExportShareTheirTokens) {
+  ASSERT_TRUE(run(train("spectral_codec", "base")).is(0));
+  const Arguments adapt = {"--init", scratch / "base", "--lora", "2"};
+  ASSERT_TRUE(run(train("spectral_codec", "run") + adapt).is(0));
+  ASSERT_TRUE(run({"export", scratch / "run", "--out", scratch / "kept.safetensors"}).is(0));
+  EXPECT_EQ(AudioCodec::load(scratch / "kept.safetensors").id(),
+            AudioCodec::load(scratch / "run").id());
 }
 
 TEST_F(Audio, ARecordingKeepsItsDepthAndHeadroom) {

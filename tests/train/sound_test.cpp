@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <utility>
+
 #include "core/check.h"
 #include "support/errors.h"
 #include "support/runs.h"
@@ -99,19 +101,27 @@ TEST_P(EachSpectralTask, ResumesExactlyAgainstACriticAndIsUsedWithout) {
   EXPECT_GT(logged(scratch / "whole", "model_adversarial_loss").back(), 0);
   reconstruct(SavedModel::load(scratch / "whole"), {scratch / "data", scratch / "out"});
   EXPECT_EQ(load_audio(scratch / "out/a.wav").samples.size(1), 2000);
+
+  EXPECT_THAT(std::exchange(said, ""), HasSubstr("against a critic"));
+  options.init = scratch / "whole";
+  options.extra["adversarial"] = false;
+  train("plain again");
+  EXPECT_THAT(said, Not(HasSubstr("against a critic")));
 }
 
 INSTANTIATE_TEST_SUITE_P(, EachSpectralTask, testing::Values("vocoder", "codec"),
                          [](const auto& task) { return task.param; });
 
 TEST_F(Sounds, WhatIsHeldOutIsNeverTrainedOnAtAnyPitch) {
-  // Only the last twentieth is below 0.
-  save_audio(scratch / "data/a.wav", cat({full({95000}, 0.5), full({5000}, -0.5)}), 8000);
+  // Only the middle twentieth is below 0.
+  const Tensor side = full({47500}, 0.5);
+  save_audio(scratch / "data/a.wav", cat({side, full({5000}, -0.5), side}), 8000);
   choose("vocoder");
   const auto made = task();
   const auto all = [](const Dataset& data) { return read_items(data, 0, data.size()); };
   EXPECT_GT(made->data()->size(), 8 * 95000 / 256);
-  EXPECT_GT(amin(all(*made->data())).item(), -0.2);
+  // Resampling may round a border by one sample.
+  EXPECT_LT(amax(sum((all(*made->data()) < -0.2).to(float32), {1, 2})).item(), 2);
   EXPECT_LE(amax(all(*made->held_out())).item(), 0);
 }
 
@@ -140,6 +150,12 @@ TEST_F(Sounds, HitsAreLearntFromTheirOnsetAndWordsAsSpectrograms) {
   EXPECT_THAT(hits->settings().at("audio"), HasSubstr("Hits"));
   const Tensor pictures = read_items(*hits->data(), 0, 2);
   EXPECT_LT(mean(abs(pictures[0] - pictures[1])).item(), 0.03);
+
+  // Neither silence nor a stray recording makes the pictures longer.
+  save_audio(scratch / "data/c.wav", cat({zeros({40000}), drum(100, 8000, 3)}), 8000);
+  save_audio(scratch / "data/d.wav", voice(100000), 8000);
+  EXPECT_NEAR(Json::parse(task()->settings().at("audio"), "audio").get<double>("samples"), 2800,
+              200);
 
   options.extra["one_shots"] = false;
   EXPECT_THAT(task()->settings().at("audio"), Not(HasSubstr("Hits")));
@@ -172,11 +188,11 @@ TEST_F(Sounds, AModelOfHitsResumesExactlyAndVariesAFileFromItsOnset) {
   EXPECT_TRUE(test::same_run(scratch / "whole", scratch / "broken"));
 
   const auto model = AudioPipeline::load(scratch / "whole");
-  const Tensor hit = drum(200, 16000);
+  const Tensor hit = drum(200, 16000) * exp(linspace(0, -4, 8000));
   save_audio(scratch / "late.wav", cat({zeros({3000}), hit}).expand({2, -1}), 16000);
   const Tensor from = model.spectrogram_of(scratch / "late.wav");
   const Tensor same = model.trimmed(model.sample({.from = from, .strength = 0})[0]);
-  EXPECT_NEAR(same.size(1), 3200, 800);
+  EXPECT_NEAR(same.size(1), 2200, 400);
   EXPECT_GT(amax(abs(same.slice(1, 0, 80))).item(), 0.4);
   EXPECT_NEAR(argmax(sum(square(rfft(same[0], {.n = 8000})), 1), 0).item(), 200, 15);
   // This model cannot draw the sound, and yet the variations are of it.
@@ -187,6 +203,10 @@ TEST_F(Sounds, AModelOfHitsResumesExactlyAndVariesAFileFromItsOnset) {
             mean(abs(model.pipeline().sample(job) - from)).item() / 3);
 
   options.init = scratch / "whole";
+  options.sample_rate = 16000;
+  train("faster");
+  EXPECT_EQ(AudioPipeline::load(scratch / "faster").sample({.steps = 1}).size(2),
+            2 * model.sample({.steps = 1}).size(2));
   options.extra["one_shots"] = false;
   EXPECT_ERROR(train("other"), "one_shots", "cannot change");
 }

@@ -13,8 +13,7 @@ inline Json base_setting(const TaskSetup& setup, const std::string& name) {
 
 inline Option hold_out_option(TrainOptions& options) {
   return number_option<Json, double>("hold_out", options.extra["hold_out"],
-                                     "The share to validate on (default: up to 0.1, by the data)",
-                                     0, 0.3);
+                                     "The share to validate on (default: by the data)", 0, 0.3);
 }
 
 }  // namespace tapegrad::train

@@ -81,6 +81,9 @@ TEST(Attack, FindsTheOnsetAndTellsAHitFromANote) {
   const Attack late = attack_of(0.1 * cat({0.003 * randn({2000}), drum(200, 8000)}));
   EXPECT_NEAR(late.onset, 1998, 2);
   EXPECT_TRUE(late.is_one_shot);
+  const Attack padded = attack_of(cat({drum(200, 8000), zeros({13 * 8000})}));
+  EXPECT_NEAR(padded.end, 2800, 100);
+  EXPECT_TRUE(padded.is_one_shot);
   EXPECT_FALSE(attack_of(test::voice(4000)).is_one_shot);
   EXPECT_FALSE(
       attack_of(cat({test::voice(800) * linspace(0, 1, 800), drum(200, 8000)})).is_one_shot);

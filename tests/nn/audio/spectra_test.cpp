@@ -104,13 +104,17 @@ TEST(Synthesiser, StaysFiniteWhateverANetworkSays) {
   EXPECT_LT(amax(abs(Synthesiser()({wild(), wild(), wild(), wild()}))).item(), 1e3);
 }
 
-TEST(Limiter, TurnsDownOnlyAroundAPeak) {
-  const Tensor sound = full({2, 64}, 0.5);
-  sound[1][20].fill_(-2);
-  const Tensor result = limited(sound, 1, 8);
-  EXPECT_NEAR(amax(abs(result)).item(), 1, 1e-6);
-  EXPECT_VALUES(result.slice(1, 32), sound.slice(1, 32));
-  EXPECT_LT(amax(abs(result[0].slice(0, 1) - result[0].slice(0, 0, -1))).item(), 0.04);
+TEST(Limiter, KeepsTheLevelOfALoudSoundAndLeavesAQuietOne) {
+  manual_seed(1);
+  const Tensor sound = cat({0.5 * randn({2, 4096}), 0.1 * randn({2, 2048})}, 1);
+  const Tensor result = limited(sound, 1, spectra_hop);
+  EXPECT_LE(amax(abs(result)).item(), 1 + 1e-6);
+  // Turning it down as a whole would halve it.
+  EXPECT_GT((norm(result) / norm(sound)).item(), 0.93);
+  EXPECT_VALUES(result.slice(1, 5120), sound.slice(1, 5120), 1e-5);
+  // The start of a block changes nothing beyond a few hops.
+  EXPECT_VALUES(limited(sound.slice(1, 1024), 1, spectra_hop).slice(1, 512), result.slice(1, 1536),
+                2e-3);
 }
 
 TEST(WithMagnitudes, KeepsThePhases) {

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <regex>
 
 #include "core/arithmetic.h"
 #include "core/check.h"
@@ -59,18 +58,23 @@ nn::Spectrograms choose_spectrograms(const TaskSetup& setup, const NetworkChoice
 }
 
 nn::HitsConfig choose_hits(const TaskSetup& setup, const NetworkChoice& choice,
-                           const AudioFolder& folder) {
+                           const AudioFolder& folder, const std::vector<nn::Attack>& attacks) {
   const TrainOptions& options = setup.options;
+  require(options.channels <= 2, "train audio: one-shots have 1 or 2 `channels`, not {}",
+          options.channels);
   nn::HitsConfig config;
   if (setup.base.empty()) {
     config = nn::HitsConfig::for_rate(options.sample_rate != 0 ? options.sample_rate
                                                                : folder.sample_rate());
     config.channels = std::min<int64_t>(folder.channels(), 2);
-    const double seconds = std::min(folder.typical_seconds(), 8.0);
+    const double seconds = std::clamp(typical_hit_seconds(folder, attacks), 0.05, 8.0);
     config.samples = std::llround(std::ceil(seconds * static_cast<double>(config.sample_rate)));
   } else {
     config = nn::Hits(base_setting(setup, "audio")).config();
-    if (options.sample_rate != 0) config.sample_rate = options.sample_rate;
+    if (options.sample_rate != 0) {
+      config.samples = ceil_div(config.samples * options.sample_rate, config.sample_rate);
+      config.sample_rate = options.sample_rate;
+    }
   }
   if (options.seconds != 0) config.samples = samples_of(options, config.sample_rate);
   if (options.channels != 0) config.channels = options.channels;
@@ -135,13 +139,8 @@ std::vector<Option> audio_options(TrainOptions& options) {
 std::unique_ptr<Task> make_hits_task(const TaskSetup& setup, const NetworkChoice& choice,
                                      AudioFolder folder, const std::vector<nn::Attack>& attacks) {
   nn::Model parts;
-  const nn::Hits& space = parts.add("audio", nn::Hits(choose_hits(setup, choice, folder)));
-  const std::regex note("[A-Ga-g][#bs]?-?[0-9]?");
-  const auto is_note = [&](const std::string& name) {
-    return name.size() < 5 && std::regex_match(name, note);
-  };
-  const bool may_transpose =
-      attacks.size() < 300 && std::ranges::none_of(folder.files().classes(), is_note);
+  const nn::Hits& space = parts.add("audio", nn::Hits(choose_hits(setup, choice, folder, attacks)));
+  const bool may_transpose = attacks.size() < 300 && !are_notes(folder.files().classes());
   const double semitones =
       setup.held_out ? 0 : setup.options.extra_or("transpose", may_transpose ? 1.5 : 0);
   const auto pictures = hit_pictures(std::move(folder), attacks, space, semitones);

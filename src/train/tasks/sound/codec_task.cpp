@@ -60,6 +60,14 @@ class SpectralCodecTask : public CodecTask<SpectraTask, nn::SpectralCodec> {
   using CodecTask::CodecTask;
 
  private:
+  /// Each clip is at full scale, and a quiet channel or passage would come back too loud. So one
+  /// sample in five is turned down, by up to 40 dB.
+  Tensor waves_of(const Batch& batch, Random& random) const override {
+    const Tensor waves = CodecTask::waves_of(batch, random);
+    if (!network_.training()) return waves;
+    return waves * exp(-4.6 * relu((5 * rand({waves.size(0), 1}, random, waves.options())) - 4));
+  }
+
   nn::Spectra predict(const Tensor& /*waves*/, const nn::Spectra& real, Random& random,
                       Loss& loss) override {
     const auto [spectra, commitment] = network_(real, random, precision());
@@ -111,6 +119,13 @@ Config codec_config(const TaskSetup& setup, const AudioFolder& folder) {
     constexpr int64_t most = 64;
     TokenFormat format = config.tokens();
     config.codebooks = format.codebooks_within(wanted);
+    if (!setup.base.empty()) {
+      const TokenFormat base = Config::from_json(setup.base.at("model")).tokens();
+      require(config.codebooks == base.codebooks,
+              "`bit_rate` cannot change from the {:.0f} that the model was made for; to use fewer "
+              "bits, give it when you encode",
+              base.bit_rate());
+    }
     format.codebooks = most;
     require(config.codebooks <= most, "`bit_rate` may be at most {:.0f} with this codec, but is {}",
             format.bit_rate(), wanted);

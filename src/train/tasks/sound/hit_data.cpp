@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <regex>
 
 #include "core/check.h"
 #include "core/parallel.h"
@@ -52,6 +53,25 @@ std::vector<nn::Attack> attacks_of(const AudioFolder& folder) {
     }
   });
   return attacks;
+}
+
+double typical_hit_seconds(const AudioFolder& folder, const std::vector<nn::Attack>& attacks) {
+  const bool has_one_shots = std::ranges::any_of(attacks, &nn::Attack::is_one_shot);
+  std::vector<double> seconds;
+  for (size_t i = 0; i < attacks.size(); ++i) {
+    if (has_one_shots && !attacks[i].is_one_shot) continue;
+    seconds.push_back(static_cast<double>(attacks[i].end - attacks[i].onset) /
+                      folder.clips()[i].sample_rate);
+  }
+  std::ranges::sort(seconds);
+  return seconds[seconds.size() * 19 / 20];
+}
+
+bool are_notes(const std::vector<std::string>& classes) {
+  const std::regex note("[A-Ga-g][#bs]?-?[0-9]?");
+  return !classes.empty() && std::ranges::all_of(classes, [&](const std::string& name) {
+    return std::regex_match(name, note);
+  });
 }
 
 std::shared_ptr<const Dataset> hit_pictures(AudioFolder folder,

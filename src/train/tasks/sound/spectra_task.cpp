@@ -1,5 +1,6 @@
 #include "train/tasks/sound/spectra_task.h"
 
+#include "core/check.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/autograd/tape.h"
 #include "tapegrad/nn/containers.h"
@@ -40,8 +41,14 @@ Recipe SpectraTask::recipe() const {
           .muon_takes_first = true};
 }
 
+std::vector<std::string> SpectraTask::describe() const {
+  std::vector<std::string> lines = WaveTask::describe();
+  if (critic_ != nullptr) lines.push_back(text("training against a critic (`adversarial`)"));
+  return lines;
+}
+
 Loss SpectraTask::loss(const Batch& batch, Random& random) {
-  const Tensor waves = batch.clips.select(1, 0);
+  const Tensor waves = waves_of(batch, random);
   const nn::Spectra real = nn::Spectra::of(waves, hop_);
   Loss loss = {.total = zeros({}, waves.options())};
   const nn::Spectra made = predict(waves, real, random, loss);
@@ -56,7 +63,7 @@ Loss SpectraTask::loss(const Batch& batch, Random& random) {
 }
 
 Loss SpectraTask::critic_loss(const Batch& batch, Random& random) {
-  const Tensor waves = batch.clips.select(1, 0);
+  const Tensor waves = waves_of(batch, random);
   const nn::Spectra real = nn::Spectra::of(waves, hop_);
   const nn::Spectra made = [&] {
     const NoGrad no_grad;

@@ -18,10 +18,15 @@ class SpectraTask : public WaveTask {
   }
 
   Recipe recipe() const override;
+  std::vector<std::string> describe() const override;
   Loss loss(const Batch& batch, Random& random) override;
   std::vector<Phase> phases() override;
 
  protected:
+  /// What to learn from, as (N, samples).
+  virtual Tensor waves_of(const Batch& batch, Random& /*random*/) const {
+    return batch.clips.select(1, 0);
+  }
   /// What the network makes of waves (N, samples), which have the spectra `real`. It may add to
   /// `loss`.
   virtual nn::Spectra predict(const Tensor& waves, const nn::Spectra& real, Random& random,

@@ -110,9 +110,12 @@ std::vector<Option> vocoder_options(TrainOptions& options) {
 
 std::unique_ptr<Task> make_vocoder_task(const TaskSetup& setup) {
   const AudioFolder folder(setup.options.data, {}, split_of(setup));
-  // Only a DiffWave has an objective. Beside a file or a base of another kind, that is an error.
-  if (setup.options.objective ||
-      chooses(setup, nn::DiffWaveConfig().to_json(), nn::SpectralVocoderConfig().to_json())) {
+  const TrainOptions& options = setup.options;
+  const bool is_diffwave =
+      chooses(setup, nn::DiffWaveConfig().to_json(), nn::SpectralVocoderConfig().to_json());
+  require(is_diffwave || !options.objective || (options.model.empty() && setup.base.empty()),
+          "train vocoder: `objective` is for a DiffWave, and this model is none");
+  if (is_diffwave || options.objective) {
     return std::make_unique<DiffWaveTask>(setup, folder,
                                           wave_config<nn::DiffWaveConfig>(setup, folder));
   }

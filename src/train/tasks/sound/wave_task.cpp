@@ -1,6 +1,7 @@
 #include "train/tasks/sound/wave_task.h"
 
 #include <cmath>
+#include <utility>
 
 #include "core/check.h"
 #include "nn/audio/sound_space.h"
@@ -14,23 +15,26 @@ namespace tapegrad::train {
 namespace {
 
 /// Moves about a share of `kept` to the result: whole clips from all over the folder where they are
-/// short against it, and else their ends.
+/// short against it, and else their middles, since an end is often silent.
 std::vector<Excerpt> take_held_out(std::vector<Excerpt>& kept, const AudioFolder& folder,
                                    double share) {
   std::vector<Excerpt> taken;
   const double longest = share * folder.seconds() / 4;
   double owed = 0;
-  for (Excerpt& excerpt : kept) {
-    const double rate = folder.clips()[excerpt.clip].sample_rate;
-    const double seconds = static_cast<double>(excerpt.count) / rate;
+  for (const Excerpt& whole : std::exchange(kept, {})) {
+    const double rate = folder.clips()[whole.clip].sample_rate;
+    const double seconds = static_cast<double>(whole.count) / rate;
     owed += share * seconds;
-    if (owed <= 0 || (owed < seconds && owed < longest)) continue;
-    const int64_t count = std::min<int64_t>(std::llround(owed * rate), excerpt.count);
-    excerpt.count -= count;
-    if (count > 0) taken.push_back({excerpt.clip, excerpt.count, count});
+    const bool is_due = owed >= std::min(seconds, longest);
+    const int64_t count = is_due ? std::min<int64_t>(std::llround(owed * rate), whole.count) : 0;
+    const int64_t first = count > 0 ? (whole.count - count) / 2 : 0;
+    if (first > 0) kept.push_back({whole.clip, 0, first});
+    if (count > 0) taken.push_back({whole.clip, first, count});
+    if (const int64_t end = first + count; end < whole.count) {
+      kept.push_back({whole.clip, end, whole.count - end});
+    }
     owed -= static_cast<double>(count) / rate;
   }
-  std::erase_if(kept, [](const Excerpt& excerpt) { return excerpt.count == 0; });
   return taken;
 }
 
@@ -63,11 +67,12 @@ class SpectralSnr {
 }  // namespace
 
 std::vector<Option> wave_options(TrainOptions& options) {
-  return joined({clip_options(options),
-                 {number_option("channels", options.channels, "One at a time", 1, 1),
-                  hold_out_option(options),
-                  switch_option("adversarial", options.extra["adversarial"],
-                                "Also train against a critic, to sharpen a trained model")}});
+  return joined(
+      {clip_options(options),
+       {number_option("channels", options.channels, "One at a time", 1, 1),
+        hold_out_option(options),
+        choice_option("adversarial", options.extra["adversarial"], {{"yes", true}, {"no", false}},
+                      "Also train against a critic, to sharpen a trained model")}});
 }
 
 bool chooses(const TaskSetup& setup, const std::string& other, const std::string& usual) {
