@@ -21,8 +21,8 @@ PROGRAM = BIN / "tapegrad"
 ROWS = {
     "vocoder": ("vocoder", "speech", 0.75),
     "codec": ("codec", "speech", 0.75),
-    "music-vocoder": ("vocoder", "music", 0.75),
-    "music-codec": ("codec", "music", 0.75),
+    "music-vocoder": ("vocoder", "music", 0.5),
+    "music-codec": ("codec", "music", 0.5),
     "drums": ("audio", "drums", 1.5),
 }
 

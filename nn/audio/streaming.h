@@ -82,8 +82,8 @@ using SoundSink = std::function<void(const Tensor& sound)>;
 std::vector<FrameBlock> spectra_blocks(int64_t frames, int64_t hop, int64_t context);
 Speaker spectra_speaker(std::function<nn::Spectra(const Tensor& frames)> network);
 
-/// Sound (channels, a multiple of `ramp`), turned down smoothly around its peaks above `ceiling`.
-/// New phases make new peaks, and those of a loud recording would be clipped.
+/// Sound (channels, a multiple of `ramp`), with no peak above `ceiling` and nearly the same
+/// magnitudes. New phases make new peaks, and those of a loud recording would be clipped.
 Tensor limited(const Tensor& sound, double ceiling, int64_t ramp);
 
 }  // namespace tapegrad

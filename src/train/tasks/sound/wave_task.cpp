@@ -72,7 +72,7 @@ std::vector<Option> wave_options(TrainOptions& options) {
        {number_option("channels", options.channels, "One at a time", 1, 1),
         hold_out_option(options),
         choice_option("adversarial", options.extra["adversarial"], {{"yes", true}, {"no", false}},
-                      "Also train against a critic, to sharpen a trained model")}});
+                      "Also train against a critic, in slower steps")}});
 }
 
 bool chooses(const TaskSetup& setup, const std::string& other, const std::string& usual) {
