@@ -72,7 +72,13 @@ def speech(out: Path, salt: str) -> None:
 
 
 def drums(out: Path, salt: str) -> None:
-    names = {"kick": "^bd_|kick|drum_bass", "snare": "^sn_|snare", "tom": "_tom", "cymbal": "cymbal|splash", "tabla": "^tabla"}
+    names = {
+        "kick": "^bd_|kick|drum_bass",
+        "snare": "^sn_|snare",
+        "tom": "_tom",
+        "cymbal": "cymbal|splash",
+        "tabla": "^tabla",
+    }
     for name, pattern in names.items():
         (out / "train" / name).mkdir()
         for file in unpacked("sonic-pi-samples").rglob("*.flac"):

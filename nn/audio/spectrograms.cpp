@@ -38,7 +38,7 @@ Spectrograms::Spectrograms(const Json& config)
 }
 
 Tensor Spectrograms::encode(const Tensor& clips) const {
-  const Tensor pictures = log_mel(clips);
+  Tensor pictures = log_mel(clips);
   if (!panned || pictures.size(-3) != 2) return pictures;
   const Pieces sides = unbind(pictures, -3);
   const Tensor difference = (sides[0] - sides[1]) / 2;

@@ -29,7 +29,8 @@ std::vector<Excerpt> transposed(std::vector<Excerpt> excerpts, double semitones)
   const size_t count = excerpts.size();
   for (const double quarters : {-4, -3, -2, -1, 1, 2, 3, 4}) {
     for (size_t i = 0; i < count; ++i) {
-      excerpts.emplace_back(Excerpt(excerpts[i])).speed = std::exp2(semitones * quarters / 48);
+      excerpts.push_back(excerpts[i]);
+      excerpts.back().speed = std::exp2(semitones * quarters / 48);
     }
   }
   return excerpts;

@@ -41,6 +41,7 @@ class CodecTask : public Base {
   void count_codes(Loss& loss) const {
     if (!network_.training()) return;
     std::vector<Tensor> counts;
+    counts.reserve(codebooks_.size());
     for (const nn::Codebook* each : codebooks_) counts.push_back(each->codes_in_use());
     loss.figures["codes_in_use"] = sum(stack(counts));
   }
@@ -63,7 +64,7 @@ class SpectralCodecTask : public CodecTask<SpectraTask, nn::SpectralCodec> {
   /// Each clip is at full scale, and a quiet channel or passage would come back too loud. So one
   /// sample in five is turned down, by up to 40 dB.
   Tensor waves_of(const Batch& batch, Random& random) const override {
-    const Tensor waves = CodecTask::waves_of(batch, random);
+    Tensor waves = CodecTask::waves_of(batch, random);
     if (!network_.training()) return waves;
     return waves * exp(-4.6 * relu((5 * rand({waves.size(0), 1}, random, waves.options())) - 4));
   }
