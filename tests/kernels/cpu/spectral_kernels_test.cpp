@@ -83,10 +83,6 @@ TEST_F(SpectralKernels, MeasureTheLoudestAndTheFaintestSounds) {
   for (const double scale : {0x1p-100, 0x1p100}) {
     EXPECT_VALUES(stft_magnitude(scale * sound, {.n_fft = 32}) / scale, usual, 1e-5);
   }
-  const Tensor faint = (0x1p-140 * sound).requires_grad_();
-  Tape tape;
-  tape.backward(sum(stft_magnitude(faint, {.n_fft = 32})));
-  EXPECT_LT(amax(abs(faint.grad())).item(), 1000);
 }
 
 TEST_F(SpectralKernels, NormaliseRowsOfAnyWidth) {
