@@ -4,6 +4,7 @@
 #include "io/file.h"
 #include "kernels/checks.h"
 #include "nn/audio/streaming.h"
+#include "nn/diffusion/classes.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/autograd/tape.h"
 
@@ -63,11 +64,7 @@ AudioPipeline AudioPipeline::with_vocoder(const Vocoder& vocoder,
 Tensor AudioPipeline::draw(SampleOptions options) const {
   const Tensor& from = options.from;
   if (!hits_ || !from.defined() || options.mask.defined()) return pipeline_.sample(options);
-  NamedTensors classless;
-  if (const int64_t none = std::ssize(pipeline_.config().classes); none > 0) {
-    classless["labels"] = tensor(std::vector{none}, {.dtype = int64});
-  }
-  if (options.label.empty()) options.inputs.insert(classless.begin(), classless.end());
+  if (options.label.empty()) options.inputs.merge(classless(pipeline_.model()));
   const Tensor drawn = pipeline_.sample(options);
 
   // A model of a few dozen hits takes any sound to the nearest of them, even with no noise. Where
@@ -78,7 +75,7 @@ Tensor AudioPipeline::draw(SampleOptions options) const {
                                            .from = sources,
                                            .strength = strength,
                                            .noise = zeros_like(sources),
-                                           .inputs = classless});
+                                           .inputs = classless(pipeline_.model())});
   const Tensor lost = 1 - exp(-square((sources - nearest) / 0.15));
   return lerp(drawn, sources, (1 - std::pow(strength, 6)) * lost);
 }

@@ -58,4 +58,10 @@ std::unique_ptr<nn::Conditioner> class_conditioner(std::vector<std::string> name
   return std::make_unique<Classes>(std::move(names), has_none);
 }
 
+NamedTensors classless(const DiffusionModel& model) {
+  const int64_t none = std::ssize(model.config().classes);
+  if (none >= model.network().sizes().num_class_embeds) return {};
+  return {{"labels", tensor(std::vector{none}, {.dtype = int64})}};
+}
+
 }  // namespace tapegrad

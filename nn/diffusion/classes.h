@@ -8,4 +8,7 @@ namespace tapegrad {
 /// which a batch without labels gets.
 std::unique_ptr<nn::Conditioner> class_conditioner(std::vector<std::string> names, bool has_none);
 
+/// The inputs that make samples of the class "none", if the model has it.
+NamedTensors classless(const DiffusionModel& model);
+
 }  // namespace tapegrad

@@ -8,6 +8,7 @@
 #include "core/check.h"
 #include "io/file.h"
 #include "nn/diffusion/canvas.h"
+#include "nn/diffusion/classes.h"
 #include "nn/finite.h"
 #include "tapegrad/autograd/graph.h"
 #include "tapegrad/autograd/ops.h"
@@ -186,10 +187,7 @@ Tensor Pipeline::apply(const Tensor& picture, SampleOptions options) const {
           "apply: this model takes no picture; sample it, or train one with `input` or `upscale`");
   const Tensor input = takers.front()->prepared(picture);
   options.inputs["input"] = input.unsqueeze(0);
-  const int64_t none = std::ssize(config().classes);
-  if (options.label.empty() && none < model_->network().sizes().num_class_embeds) {
-    options.inputs.emplace("labels", tensor(std::vector{none}, {.dtype = int64}));
-  }
+  if (options.label.empty()) options.inputs.merge(classless(*model_));
   options.height = input.size(1);
   options.width = input.size(2);
   return sample(options);

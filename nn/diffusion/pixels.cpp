@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "core/parallel.h"
+#include "core/quantile.h"
 #include "io/image/pixels.h"
 #include "nn/diffusion/picture.h"
 #include "tapegrad/autograd/ops.h"
@@ -47,14 +48,6 @@ void store_picture(const Picture& picture, int64_t channels, float* item) {
       item[(c * area) + i] = (2 * picture.pixels[i][part]) - 1;
     }
   }
-}
-
-template <class T>
-T quantile(std::vector<T> values, double share) {
-  if (values.empty()) return {};
-  const auto at = values.begin() + static_cast<int64_t>(share * static_cast<double>(values.size()));
-  std::ranges::nth_element(values, at);
-  return *at;
 }
 
 /// How far the smoothest tenth of the drawn pixels stands out from its neighbours.

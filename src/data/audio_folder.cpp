@@ -2,6 +2,7 @@
 #include <map>
 
 #include "core/check.h"
+#include "core/quantile.h"
 #include "io/file.h"
 #include "tapegrad/data/audio_dataset.h"
 
@@ -31,9 +32,7 @@ double AudioFolder::typical_seconds() const {
   for (const ClipInfo& clip : clips_) {
     seconds.push_back(static_cast<double>(clip.samples) / clip.sample_rate);
   }
-  const auto typical = seconds.begin() + (std::ssize(seconds) * 19 / 20);
-  std::ranges::nth_element(seconds, typical);
-  return *typical;
+  return quantile(seconds, 0.95);
 }
 
 double AudioFolder::seconds() const {

@@ -6,6 +6,7 @@
 
 #include "core/check.h"
 #include "core/parallel.h"
+#include "core/quantile.h"
 #include "data/image/small_sets.h"
 #include "io/file.h"
 #include "tapegrad/autograd/ops/factories.h"
@@ -63,8 +64,7 @@ double typical_hit_seconds(const AudioFolder& folder, const std::vector<nn::Atta
     seconds.push_back(static_cast<double>(attacks[i].end - attacks[i].onset) /
                       folder.clips()[i].sample_rate);
   }
-  std::ranges::sort(seconds);
-  return seconds[seconds.size() * 19 / 20];
+  return quantile(seconds, 0.95);
 }
 
 bool are_notes(const std::vector<std::string>& classes) {
