@@ -42,6 +42,7 @@
 
 #include "tapegrad/nn/audio/audio_codec.h"
 #include "tapegrad/nn/audio/audio_pipeline.h"
+#include "tapegrad/nn/audio/effect.h"
 #include "tapegrad/nn/audio/losses.h"
 #include "tapegrad/nn/diffusion/input_picture.h"
 #include "tapegrad/nn/diffusion/pipeline.h"

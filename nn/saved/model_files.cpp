@@ -4,6 +4,7 @@
 #include "io/arrays/safetensors.h"
 #include "io/checksum.h"
 #include "io/file.h"
+#include "io/folder.h"
 #include "tapegrad/kernels/copy.h"
 #include "tapegrad/nn/model.h"
 
@@ -15,6 +16,11 @@ io::Hdf5Reader open_checkpoint(const std::string& path) {
           "{}: this is not a checkpoint: it has no format_version", io::escaped(path));
   check_format_version(path, file.integer_attribute("/", "format_version"));
   return file;
+}
+
+void spare_checkpoint(const std::string& path) {
+  require(!io::exists(path) || io::is_folder(path) || !io::is_hdf5(path),
+          "{}: an export does not replace a checkpoint", io::escaped(path));
 }
 
 std::string read_text(const io::Hdf5Reader& file, const std::string& name) {

@@ -26,6 +26,8 @@ ModelSettings migrated(const std::string& path, int64_t version, ModelSettings s
 
 /// Fails unless the file is a checkpoint of a version that this release reads.
 io::Hdf5Reader open_checkpoint(const std::string& path);
+/// Fails if an export to this path would replace a checkpoint.
+void spare_checkpoint(const std::string& path);
 /// A data set of one string. Unlike a long attribute, it has a checksum.
 std::string read_text(const io::Hdf5Reader& file, const std::string& name);
 ModelSettings read_settings(const std::string& path, const io::Hdf5Reader& checkpoint);
@@ -44,6 +46,7 @@ SavedModel read_weights(const std::string& path);
 
 /// The settings and the weights, as the files have them.
 SavedModel read_diffusers_folder(const std::string& folder);
+SavedModel read_nam(const std::string& path);
 
 /// A copy of the main component's weights, as "autoguide/...".
 StateDict guide_of(const StateDict& weights);

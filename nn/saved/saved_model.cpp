@@ -51,10 +51,12 @@ SavedModel read_model(const std::string& path) {
     return read_diffusers_folder(path);
   }
   if (io::extension(path) == ".h5" || io::is_hdf5(path)) return read_checkpoint(path);
-  require(looks_like_safetensors(path),
-          "{}: this is not a model: expected a run, a checkpoint, a safetensors export or a "
-          "diffusers pipeline folder",
-          io::escaped(path));
+  if (io::extension(path) == ".nam") return read_nam(path);
+  require(
+      looks_like_safetensors(path),
+      "{}: this is not a model: expected a run, a checkpoint, a safetensors export, a .nam file "
+      "or a diffusers pipeline folder",
+      io::escaped(path));
   return read_export(path);
 }
 
@@ -66,6 +68,7 @@ bool is_model(const std::string& path) {
            io::exists(path + "/diffusion_pytorch_model.safetensors") ||
            io::exists(path + "/scheduler/scheduler_config.json");
   }
+  if (io::extension(path) == ".nam") return true;
   if (!io::is_hdf5(path))
     return io::is_array_file(path) && io::open_array_file(path).metadata.contains("task");
   const io::Hdf5Reader file(path);
@@ -97,8 +100,7 @@ const SavedModel& SavedModel::require_task(const std::string& expected) const {
 }
 
 void SavedModel::save_safetensors(const std::string& path) const {
-  require(!io::exists(path) || io::is_folder(path) || !io::is_hdf5(path),
-          "{}: an export does not replace a checkpoint", io::escaped(path));
+  spare_checkpoint(path);
   io::Metadata metadata = settings;
   metadata["format_version"] = std::to_string(format_version);
   io::make_parent_folders(path);

@@ -22,9 +22,10 @@ int run(const ApplyRequest& request) {
   options.outputs =
       train::Outputs(request.overwrite).reads_model(request.model).spares_data_of(request.model);
   {
-    ProgressBar bar(is_folder(options.in) ? "picture" : "step");
+    const SavedModel model = SavedModel::load(request.model);
+    ProgressBar bar(is_folder(options.in) ? "file" : model.task() == "effect" ? "second" : "step");
     options.sample.progress = bar.follower();
-    train::apply(SavedModel::load(request.model), options);
+    train::apply(model, options);
   }
   fmt::print("{}\n", io::escaped(options.out));
   return 0;
@@ -35,19 +36,20 @@ int run(const ApplyRequest& request) {
 Command apply_command() {
   const auto request = std::make_shared<ApplyRequest>();
   train::ApplyOptions& apply = request->apply;
-  return {.name = "apply",
-          .summary = "Run a model of pairs on a picture or a folder",
-          .example = "tapegrad apply runs/colour --in outlines --out coloured",
-          .options =
-              joined({{model_option(request->model),
-                       required(text_option("in", "PATH", apply.in,
-                                            "A picture of any size, or a folder of pictures")),
-                       required(text_option("out", "PATH", apply.out,
-                                            "A .png, or a folder in which they keep their names")),
-                       overwrite_option(request->overwrite)},
-                      steering_options(apply.sample),
-                      {train::device_option(request->device), threads_option()}}),
-          .run = [request] { return run(*request); }};
+  return {
+      .name = "apply",
+      .summary = "Run an effect or a model of pairs on a file or a folder",
+      .example = "tapegrad apply runs/colour --in outlines --out coloured",
+      .options = joined(
+          {{model_option(request->model),
+            required(text_option("in", "PATH", apply.in,
+                                 "A picture or a clip of any size, or a folder")),
+            required(text_option("out", "PATH", apply.out,
+                                 "A .png or a clip, or a folder in which they keep their names")),
+            overwrite_option(request->overwrite)},
+           steering_options(apply.sample),
+           {train::device_option(request->device), threads_option()}}),
+      .run = [request] { return run(*request); }};
 }
 
 }  // namespace tapegrad::cli

@@ -8,7 +8,7 @@
 namespace tapegrad::cli {
 namespace {
 
-enum class Format : uint8_t { diffusers, safetensors };
+enum class Format : uint8_t { diffusers, safetensors, nam };
 
 struct ExportRequest {
   std::string model = {};
@@ -20,15 +20,19 @@ struct ExportRequest {
 int run(const ExportRequest& request) {
   SavedModel model = SavedModel::load(request.model);
   model.weights = nn::merged_lora(model.weights);
-  const bool is_file = request.format ? request.format == Format::safetensors
-                                      : io::extension(request.out) == ".safetensors";
+  const std::string extension = io::extension(request.out);
+  const Format format = request.format.value_or(extension == ".safetensors" ? Format::safetensors
+                                                : extension == ".nam"       ? Format::nam
+                                                                            : Format::diffusers);
   train::Outputs outputs(request.overwrite);
   outputs.reads_model(request.model);
   for (const std::string& file :
-       is_file ? std::vector{request.out} : diffusers_files(request.out)) {
+       format == Format::diffusers ? diffusers_files(request.out) : std::vector{request.out}) {
     outputs.claim(file);
   }
-  is_file ? model.save_safetensors(request.out) : model.save_diffusers(request.out);
+  if (format == Format::diffusers) model.save_diffusers(request.out);
+  if (format == Format::safetensors) model.save_safetensors(request.out);
+  if (format == Format::nam) model.save_nam(request.out);
   fmt::print("{}\n", io::escaped(request.out));
   return 0;
 }
@@ -43,10 +47,12 @@ Command export_command() {
           .options = {model_option(request->model),
                       required(text_option("out", "PATH", request->out,
                                            "The folder or the file to write")),
-                      choice_option(
-                          "format", request->format,
-                          {{"diffusers", Format::diffusers}, {"safetensors", Format::safetensors}},
-                          "A pipeline folder, or one file (default: as --out suggests)"),
+                      choice_option("format", request->format,
+                                    {{"diffusers", Format::diffusers},
+                                     {"safetensors", Format::safetensors},
+                                     {"nam", Format::nam}},
+                                    "A pipeline folder, one file, or an effect for Neural Amp "
+                                    "Modeler (default: as --out suggests)"),
                       overwrite_option(request->overwrite)},
           .run = [request] { return run(*request); }};
 }

@@ -31,8 +31,8 @@ void ask_to_stop(int signal) {
 }
 
 std::string losses(const train::Status& status) {
-  std::string note = status.loss ? fmt::format("loss {:.4f}", *status.loss) : "";
-  if (status.validation_loss) note += fmt::format("  validation {:.4f}", *status.validation_loss);
+  std::string note = status.loss ? fmt::format("loss {:#.4g}", *status.loss) : "";
+  if (status.validation_loss) note += fmt::format("  validation {:#.4g}", *status.validation_loss);
   return note;
 }
 

@@ -8,13 +8,10 @@
 #include <exception>
 #include <vector>
 
-#ifdef __SSE__
-#include <xmmintrin.h>
-#endif
-
 #include "core/check.h"
 #include "core/crew.h"
 #include "core/machine.h"
+#include "core/subnormals.h"
 #include "tapegrad/core/threads.h"
 
 namespace tapegrad {
@@ -27,35 +24,6 @@ constexpr double tasks_per_thread = 16;
 
 thread_local int chosen_threads = 0;
 thread_local bool is_sharing_work = false;
-
-/// Arithmetic on subnormals can be a hundred times slower. The caller's mode is put back.
-class FlushSubnormals {
- public:
-  FlushSubnormals() { write(before_ | flush); }
-  FlushSubnormals(const FlushSubnormals&) = delete;
-  FlushSubnormals& operator=(const FlushSubnormals&) = delete;
-  ~FlushSubnormals() { write(before_); }
-
- private:
-#if defined(__SSE__)
-  static constexpr uint64_t flush = 0x8040;
-  static uint64_t read() { return _mm_getcsr(); }
-  static void write(uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
-#elif defined(__aarch64__)
-  static constexpr uint64_t flush = 1U << 24U;
-  static uint64_t read() {
-    uint64_t mode = 0;
-    asm volatile("mrs %0, fpcr" : "=r"(mode));
-    return mode;
-  }
-  static void write(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
-#else
-  static constexpr uint64_t flush = 0;
-  static uint64_t read() { return 0; }
-  static void write(uint64_t /*mode*/) {}
-#endif
-  uint64_t before_ = read();
-};
 
 /// One thread's tasks. It takes them from the front, and so meets the data that the last kernel
 /// left in its cache. Threads that have run out take them from the end.

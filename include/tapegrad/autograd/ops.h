@@ -24,3 +24,4 @@
 #include "tapegrad/autograd/ops/sort.h"
 #include "tapegrad/autograd/ops/stft.h"
 #include "tapegrad/autograd/ops/unary.h"
+#include "tapegrad/autograd/ops/wavenet.h"

@@ -1,6 +1,7 @@
 #pragma once
 
-// The C interface: the explicit kernels, and sampling from a trained model. It needs only C99.
+// The C interface: the explicit kernels, sampling from a trained model, and playing an effect. It
+// needs only C99.
 //
 // - Arrays are DLPack tensors on the CPU, of float32, float64, int64 or uint8, with any strides
 //   that are not negative. They are used in place, and no pointer is kept after the call.
@@ -309,6 +310,26 @@ typedef struct {
 TapegradStatus tapegrad_model_sample(const TapegradModel* model,
                                      const TapegradSampleOptions* options,
                                      DLManagedTensor** samples);
+
+// Effects
+
+/// A captured pedal or amplifier, which plays one channel. One thread at a time may use it.
+typedef struct TapegradEffect TapegradEffect;
+
+/// Reads a run of the task "effect", its export, or a .nam file.
+TapegradStatus tapegrad_effect_load(const char* path, TapegradEffect** effect);
+void tapegrad_effect_free(TapegradEffect* effect);
+
+// These suit an audio thread: they never allocate, lock or call the system, and so leave
+// tapegrad_last_error as it is. They fail only on a null pointer or a negative count.
+
+/// The rate that it is made for, or 0 for null.
+int64_t tapegrad_effect_sample_rate(const TapegradEffect* effect);
+/// Plays the next `count` samples, with the same bits for any size of block. `out` may be `in`.
+TapegradStatus tapegrad_effect_process(TapegradEffect* effect, const float* in, float* out,
+                                       int64_t count);
+/// Forgets what it has played.
+TapegradStatus tapegrad_effect_reset(TapegradEffect* effect);
 
 // NOLINTEND(modernize-use-using)
 #ifdef __cplusplus

@@ -25,7 +25,7 @@ struct SavedModel {
   /// What errors call it.
   std::string source = "the model";
 
-  /// Reads a run, its checkpoint, either kind of export, or a diffusers pipeline folder. A run
+  /// Reads a run, its checkpoint, any kind of export, or a diffusers pipeline folder. A run
   /// gives its averaged weights. Weights of any floating type become float32.
   static SavedModel load(const std::string& path);
 
@@ -39,6 +39,8 @@ struct SavedModel {
   void save_safetensors(const std::string& path) const;
   /// A pipeline folder, with a warning if diffusers cannot sample it as it is.
   void save_diffusers(const std::string& folder) const;
+  /// An effect, as Neural Amp Modeler reads it.
+  void save_nam(const std::string& path) const;
 };
 
 /// Whether a file or a folder is meant as a model. Only loading it shows damage.

@@ -16,7 +16,7 @@ namespace tapegrad::train {
 /// What `tapegrad train` takes. Only `data` and `out` are required. What is empty, unset or a
 /// size of 0 comes from the run that is resumed, or else is chosen to suit the task and the data.
 struct TrainOptions {
-  /// "image", "audio", "vocoder", "codec", or one that the program has registered.
+  /// "image", "audio", "vocoder", "codec", "effect", or one that the program has registered.
   std::string task = "image";
   std::string data = {};
   /// What the model is given, where `data` is what it should make. Files pair by name.
@@ -62,6 +62,8 @@ struct TrainOptions {
   ArrayOptions array = {};
   int sample_rate = 0;
   double seconds = 0;
+  /// For an effect: by how many samples `data` lags `input`. Unset, it is found.
+  std::optional<int64_t> delay = {};
 
   /// Unset, a GPU is taken if one works.
   std::optional<Device> device = {};

@@ -1,10 +1,9 @@
 #include <algorithm>
-#include <set>
 
 #include "core/arithmetic.h"
 #include "core/check.h"
-#include "data/find_files.h"
 #include "data/image/pixel_art.h"
+#include "data/pairing.h"
 #include "io/file.h"
 #include "io/image/pixels.h"
 
@@ -16,45 +15,13 @@ constexpr int64_t most_pixels_in_pieces = int64_t{1} << 28;
 
 /// For each image of `data` that has an input, its index and the input's.
 std::map<int64_t, int64_t> matches(const ImageSource& data, const ImageSource& input) {
+  if (!data.names.empty() && !input.names.empty()) return matches_by_name(data, input);
+  require(data.count == input.count,
+          "images in an array pair by their order, but `data` has {} and `input` {}", data.count,
+          input.count);
   std::map<int64_t, int64_t> found;
-  if (data.names.empty() || input.names.empty() || (data.count == 1 && input.count == 1)) {
-    require(data.count == input.count,
-            "images in an array pair by their order, but `data` has {} and `input` {}", data.count,
-            input.count);
-    for (int64_t i = 0; i < data.count; ++i) found[i] = i;
-    return found;
-  }
-  std::multimap<std::string, int64_t> by_name;
-  for (int64_t i = 0; i < input.count; ++i) {
-    by_name.emplace(io::normalized(input.names[i]), i);
-    by_name.emplace(without_extension(io::normalized(input.names[i])), i);
-  }
-  for (int64_t i = 0; i < data.count; ++i) {
-    const std::string name = io::normalized(data.names[i]);
-    const auto [first, end] =
-        by_name.equal_range(by_name.contains(name) ? name : without_extension(name));
-    if (first == end) continue;
-    if (std::next(first) != end) {
-      fail("{} could pair with {} or with {}; rename one of them", data.origin(i),
-           input.origin(first->second), input.origin(std::next(first)->second));
-    }
-    found[i] = first->second;
-  }
+  for (int64_t i = 0; i < data.count; ++i) found[i] = i;
   return found;
-}
-
-/// Returns how many there are.
-int64_t name_unpaired(const ImageSource& source, const std::vector<int64_t>& used,
-                      const std::string& other) {
-  constexpr int64_t most_named = 20;
-  const std::set<int64_t> kept(used.begin(), used.end());
-  int64_t count = 0;
-  for (int64_t i = 0; i < source.count; ++i) {
-    if (kept.contains(i) || ++count > most_named) continue;
-    warn(text("skipping {}: {} has no image of that name", source.origin(i), other));
-  }
-  if (count > most_named) warn(text("and {} more that {} lacks", count - most_named, other));
-  return count;
 }
 
 /// Where the fewest pieces start that cover a side, but for a narrow rest.
@@ -89,8 +56,8 @@ ImageSource paired(const ImageSource& data, const ImageSource& input,
           data.origin(0), input.origin(0));
 
   ImageSource pairs = selected(data, ours);
-  pairs.skipped += name_unpaired(data, ours, spelled("input")) + input.skipped;
-  pairs.skipped += name_unpaired(input, theirs, spelled("data"));
+  pairs.skipped += name_unpaired(data, ours, spelled("input"), "image") + input.skipped;
+  pairs.skipped += name_unpaired(input, theirs, spelled("data"), "image");
   const auto inputs = std::make_shared<ImageSource>(selected(input, theirs));
   inputs->read = [read = inputs->read, factor](int64_t index, int64_t /*enough_side*/) {
     return io::enlarged(read(index, 0), factor);

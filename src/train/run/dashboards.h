@@ -8,7 +8,7 @@
 
 #include "io/tensorboard.h"
 #include "tapegrad/io/json.h"
-#include "train/run/loss_plot.h"
+#include "train/run/plots.h"
 
 namespace tapegrad::train {
 

@@ -1,7 +1,9 @@
 #include "train/run/file_jobs.h"
 
 #include "data/find_files.h"
+#include "io/audio/audio.h"
 #include "io/folder.h"
+#include "tapegrad/data/audio_dataset.h"
 
 namespace tapegrad::train {
 
@@ -22,6 +24,14 @@ std::vector<FileJob> claim_jobs(const std::string& in, const std::string& out,
   }
   for (const FileJob& job : jobs) outputs.claim(job.out, job.in);
   return jobs;
+}
+
+std::vector<FileJob> claim_clips(const std::string& in, const std::string& out,
+                                 const Outputs& outputs) {
+  return claim_jobs(
+      in, out, [&] { return AudioFolder(in, {}, Split::all).files(); },
+      [](const std::string& name) { return name + (io::is_writable_audio(name) ? "" : ".wav"); },
+      outputs);
 }
 
 }  // namespace tapegrad::train

@@ -16,4 +16,8 @@ std::vector<FileJob> claim_jobs(const std::string& in, const std::string& out,
                                 const std::function<DataFiles()>& find,
                                 std::string (*renamed)(const std::string& name), Outputs outputs);
 
+/// The same for clips. One whose format cannot be written becomes a WAV.
+std::vector<FileJob> claim_clips(const std::string& in, const std::string& out,
+                                 const Outputs& outputs);
+
 }  // namespace tapegrad::train

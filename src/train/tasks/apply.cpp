@@ -12,6 +12,7 @@
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/nn/diffusion/input_picture.h"
 #include "train/run/file_jobs.h"
+#include "train/tasks/effect/apply_effect.h"
 
 namespace tapegrad::train {
 namespace {
@@ -60,6 +61,7 @@ Tensor apply_keeping_alpha(const Pipeline& pipeline, const Tensor& picture,
 
 void apply(const SavedModel& model, const ApplyOptions& options) {
   require(!options.in.empty() && !options.out.empty(), "apply: in and out must not be empty");
+  if (model.task() == "effect") return apply_effect(model, options);
   require(model.settings.contains("input"),
           "apply: {} was not trained on pairs; train a model with `input` or `upscale`",
           model.source);

@@ -34,6 +34,39 @@ struct RecurrentInputs {
   RecurrentWeights weights;
 };
 
+WaveNetStacks<Tensor> wavenet_stacks(Source& in, int64_t& context) {
+  const auto width = [&] { return in.size(1, in.wide() ? 17 : 2); };
+  const auto filter = [&](int64_t outputs, int64_t inputs, int64_t dilation) {
+    const int64_t taps = in.size(1, 3);
+    context += (taps - 1) * dilation;
+    return in.parameter({outputs, inputs, taps});
+  };
+  WaveNetStacks<Tensor> stacks(in.size(1, 2));
+  int64_t before = 1;
+  int64_t channels = width();
+  for (WaveNetStack<Tensor>& stack : stacks) {
+    const bool is_last = &stack == &stacks.back();
+    stack.in_weight = in.parameter({channels, before, 1});
+    stack.layers.resize(in.size(1, in.wide() ? 4 : 2));
+    for (WaveNetLayer<Tensor>& layer : stack.layers) {
+      const int64_t dilation = in.size(1, in.wide() ? 70 : 2);
+      layer = {.weight = filter(channels, channels, dilation),
+               .bias = in.maybe_parameter({channels}),
+               .mix = in.parameter({channels, 1, 1}),
+               .dilation = dilation};
+      if (is_last && &layer == &stack.layers.back()) break;
+      layer.out_weight = in.parameter({channels, channels, 1});
+      layer.out_bias = in.maybe_parameter({channels});
+    }
+    before = std::exchange(channels, is_last ? 1 : width());
+    stack.head_weight = filter(channels, before, 1);
+    stack.head_bias = in.maybe_parameter({channels});
+    // Among thousands of values, rounding would put one on the other side of a kink.
+    if (!in.wide() && in.coin()) stack.negative_slope = 0.1;
+  }
+  return stacks;
+}
+
 }  // namespace
 
 Descriptions sequence_ops() {
@@ -64,6 +97,12 @@ Descriptions sequence_ops() {
          const RecurrentInputs given(in, 3);
          const auto [output, state] = gru(given.x, given.weights, given.maybe_state(in), in.coin());
          return {output, state};
+       }},
+      {"wavenet",
+       CALL{
+         int64_t context = 0;
+         const WaveNetStacks<Tensor> stacks = wavenet_stacks(in, context);
+         return wavenet(in.x({in.batch(), context + (in.wide() ? in.size(1, 1500) : 2)}), stacks);
        }},
   };
 }

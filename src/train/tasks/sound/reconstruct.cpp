@@ -3,10 +3,8 @@
 #include <utility>
 
 #include "core/check.h"
-#include "io/audio/audio.h"
 #include "io/file.h"
 #include "io/folder.h"
-#include "tapegrad/data/audio_dataset.h"
 #include "train/run/file_jobs.h"
 
 namespace tapegrad::train {
@@ -31,11 +29,6 @@ Pass pass_through(const SavedModel& model, Device device, const VocodeOptions& v
   };
 }
 
-/// A clip whose format cannot be written becomes a WAV.
-std::string writable_name(const std::string& name) {
-  return name + (io::is_writable_audio(name) ? "" : ".wav");
-}
-
 }  // namespace
 
 void reconstruct(const SavedModel& model, const ReconstructOptions& options) {
@@ -44,8 +37,7 @@ void reconstruct(const SavedModel& model, const ReconstructOptions& options) {
   const bool is_folder = io::is_folder(in);
   const Progress of_clips = is_folder ? std::exchange(vocode.progress, {}) : Progress();
   const Pass pass = pass_through(model, device, vocode, encode);
-  const auto find = [&] { return AudioFolder(options.in, {}, Split::all).files(); };
-  const std::vector<FileJob> jobs = claim_jobs(in, out, find, writable_name, outputs);
+  const std::vector<FileJob> jobs = claim_clips(in, out, outputs);
   for (int64_t done = 0; const auto& [from, to] : jobs) {
     io::make_parent_folders(to);
     pass(from, to);

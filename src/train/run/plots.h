@@ -31,4 +31,9 @@ class Curve {
 /// Both curves as an SVG picture, over all of a run's steps.
 std::string loss_plot(const Curve& loss, const Curve& validation_loss, int64_t steps);
 
+/// A short piece of sound, a prediction of it and their difference, as an SVG picture. The caption
+/// is the library's own text.
+std::string wave_plot(const std::vector<float>& target, const std::vector<float>& prediction,
+                      int rate, const std::string& caption);
+
 }  // namespace tapegrad::train

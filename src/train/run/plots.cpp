@@ -1,6 +1,7 @@
-#include "train/run/loss_plot.h"
+#include "train/run/plots.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "core/check.h"
@@ -74,7 +75,7 @@ Axis value_axis(const Curve& a, const Curve& b) {
   return {low - margin, high + margin, bottom, top};
 }
 
-std::string grid(const Axis& x, const Axis& y) {
+std::string grid(const Axis& x, const Axis& y, const char* unit) {
   std::string svg;
   for (const double tick : even_ticks(x, 1)) {
     svg += text(R"(<path d="M{0:.1f} {1}V{2}" stroke="#e5e7eb"/>)"
@@ -89,26 +90,40 @@ std::string grid(const Axis& x, const Axis& y) {
                 y.pixel(tick), left, right, left - 8, tick);
   }
   return svg + text(R"(<path d="M{} {}V{}H{}" fill="none" stroke="#6b7280"/>)"
-                    R"(<text x="{}" y="{}" text-anchor="middle">step</text>)"
+                    R"(<text x="{}" y="{}" text-anchor="middle">{}</text>)"
                     "\n",
-                    left, top, bottom, right, (left + right) / 2, bottom + 36);
+                    left, top, bottom, right, (left + right) / 2, bottom + 36, unit);
 }
 
-/// With a dot at its end, and its name and latest value above the frame.
+/// With its label above the frame.
+std::string line(const std::vector<Curve::Point>& points, const Axis& x, const Axis& y,
+                 const char* colour, const std::string& label, double label_x) {
+  std::string places;
+  for (const auto& [step, value] : points)
+    places += text("{:.1f},{:.1f} ", x.pixel(step), y.pixel(value));
+  return text(
+      R"(<polyline points="{1}" fill="none" stroke="{0}" stroke-width="1.5" )"
+      R"(stroke-linejoin="round"/><text x="{2}" y="{3}" fill="{0}" font-size="14">{4}</text>)"
+      "\n",
+      colour, places, label_x, top - 16, label);
+}
+
+/// With a dot at its end, and its latest value beside its name.
 std::string drawn(const Curve& curve, const Axis& x, const Axis& y, const char* name,
                   const char* colour, double name_x) {
   if (curve.points().empty()) return "";
-  std::string points;
-  for (const auto& [step, value] : curve.points()) {
-    points += text("{:.1f},{:.1f} ", x.pixel(step), y.pixel(value));
-  }
   const Curve::Point& last = curve.points().back();
-  return text(R"(<polyline points="{1}" fill="none" stroke="{0}" stroke-width="1.5" )"
-              R"(stroke-linejoin="round"/><circle cx="{2:.1f}" cy="{3:.1f}" r="3" fill="{0}"/>)"
-              R"(<text x="{4}" y="{5}" fill="{0}" font-size="14">{6} {7:.4g}</text>)"
-              "\n",
-              colour, points, x.pixel(last.step), y.pixel(last.value), name_x, top - 16, name,
-              curve.latest());
+  return line(curve.points(), x, y, colour, text("{} {:.4g}", name, curve.latest()), name_x) +
+         text(R"(<circle cx="{:.1f}" cy="{:.1f}" r="3" fill="{}"/>)", x.pixel(last.step),
+              y.pixel(last.value), colour);
+}
+
+std::string picture(const std::string& parts) {
+  return R"(<svg xmlns="http://www.w3.org/2000/svg" width="720" height="400" viewBox="0 0 720 400" )"
+         R"(font-family="sans-serif" font-size="12" fill="#374151">)"
+         R"(<rect width="720" height="400" fill="white"/>)"
+         "\n" +
+         parts + "</svg>\n";
 }
 
 }  // namespace
@@ -137,12 +152,28 @@ void Curve::add(int64_t step, double value) {
 std::string loss_plot(const Curve& loss, const Curve& validation_loss, int64_t steps) {
   const Axis x = {0, static_cast<double>(steps), left, right};
   const Axis y = value_axis(loss, validation_loss);
-  return R"(<svg xmlns="http://www.w3.org/2000/svg" width="720" height="400" viewBox="0 0 720 400" )"
-         R"(font-family="sans-serif" font-size="12" fill="#374151">)"
-         R"(<rect width="720" height="400" fill="white"/>)"
-         "\n" +
-         grid(x, y) + drawn(loss, x, y, "loss", "#2563eb", left) +
-         drawn(validation_loss, x, y, "validation_loss", "#c2410c", left + 150) + "</svg>\n";
+  return picture(grid(x, y, "step") + drawn(loss, x, y, "loss", "#2563eb", left) +
+                 drawn(validation_loss, x, y, "validation_loss", "#c2410c", left + 150));
+}
+
+std::string wave_plot(const std::vector<float>& target, const std::vector<float>& prediction,
+                      int rate, const std::string& caption) {
+  std::array<std::vector<Curve::Point>, 3> waves;
+  double peak = 1e-9;
+  for (size_t i = 0; i < target.size(); ++i) {
+    const std::array values = {target[i], prediction[i], prediction[i] - target[i]};
+    for (size_t wave = 0; wave < values.size(); ++wave) {
+      waves[wave].push_back({1e3 * static_cast<double>(i) / rate, values[wave]});
+      peak = std::max<double>(peak, std::abs(values[wave]));
+    }
+  }
+  const Axis x = {0, 1e3 * static_cast<double>(target.size()) / rate, left, right};
+  const Axis y = {-1.05 * peak, 1.05 * peak, bottom, top};
+  return picture(grid(x, y, "ms") + line(waves[2], x, y, "#9ca3af", "error", left + 150) +
+                 line(waves[0], x, y, "#2563eb", "target", left) + R"(<g stroke-dasharray="3">)" +
+                 line(waves[1], x, y, "#c2410c", "prediction", left + 60) +
+                 text(R"(</g><text x="{}" y="{}" text-anchor="end" font-size="14">{}</text>)",
+                      right, top - 16, caption));
 }
 
 }  // namespace tapegrad::train
