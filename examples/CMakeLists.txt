@@ -20,3 +20,5 @@ endforeach()
 add_test(NAME examples.forget_runs COMMAND ${CMAKE_COMMAND} -E rm -rf runs)
 set_tests_properties(examples.forget_runs PROPERTIES LABELS examples FIXTURES_SETUP no_runs)
 set_tests_properties(examples.dcgan examples.own_denoiser PROPERTIES FIXTURES_REQUIRED no_runs)
+
+add_subdirectory(lv2)

@@ -39,7 +39,8 @@ endforeach()
 
 target_link_libraries(autograd_tests PRIVATE op_descriptions Eigen3::Eigen)
 # Only for the tests that read the sources: a path in the flags keeps ccache from sharing a file.
-set_source_files_properties(autograd/ops/every_op_test.cpp layout/includes_test.cpp PROPERTIES
+set_source_files_properties(autograd/ops/every_op_test.cpp layout/includes_test.cpp
+                            nn/effects/effect_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS TAPEGRAD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # They make their files with the libraries of the formats.

@@ -98,7 +98,7 @@ Tensor wavenet(const Tensor& x, const WaveNetStacks<Tensor>& stacks) {
       "wavenet", y, inputs,
       [circuit = std::move(circuit), signals = save(signals), places](const Array& dy,
                                                                       Gradients& dx) {
-        kernels::wavenet_backward(circuit, *signals, kernels::contiguous(dy), dx.accumulator(0),
+        kernels::wavenet_backward(circuit, *signals, kernels::contiguous(dy), dx[0],
                                   map_parts(places, [&](size_t i) { return dx.accumulator(i); }));
       },
       tangent_of([places](Inputs in) {

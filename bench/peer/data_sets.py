@@ -6,6 +6,9 @@
   speech  620 sentences of one speaker at 16 kHz (festvox-ru)
   drums   70 hits of five classes at 44.1 kHz, all in train/ (sonic-pi-samples)
   music   excerpts of orchestral game music in stereo at 44.1 kHz (wesnoth-1.16-music)
+  pedal   dry.wav and wet.wav at 48 kHz: sonic-pi-samples through guitarix's overdrive pedal,
+          which needs `apt-get install guitarix-lv2 lilv-utils`
+  amplifier  the same, with that pedal in front of guitarix's metal amplifier at full gain
 
 Near-duplicates, such as skin tones and the frames of an animation, stay on one side of the split.
 The files belong to their packages' authors: never commit them.
@@ -20,8 +23,12 @@ import tempfile
 import zlib
 from pathlib import Path
 
+import numpy as np
 import soundfile
 from PIL import Image
+from scipy.signal import resample_poly
+
+GUITARIX = "http://guitarix.sourceforge.net/plugins/"  # How LV2 names them. It is never fetched.
 
 
 def unpacked(package: str) -> Path:
@@ -95,14 +102,43 @@ def music(out: Path, salt: str) -> None:
             soundfile.write(folder / f"{file.stem}.wav", wave.clip(-1, 1), rate)
 
 
+def play(plugin: str, knobs: dict[str, float], dry: Path, wet: Path) -> None:
+    settings = [word for name, value in knobs.items() for word in ("-c", name, str(value))]
+    subprocess.run(["lv2apply", "-i", dry, "-o", wet, *settings, GUITARIX + plugin], check=True)
+
+
+def pedal(out: Path, salt: str) -> None:
+    random = np.random.default_rng(zlib.crc32(salt.encode()))
+    parts: dict[str, list[np.ndarray]] = {"train": [], "test": []}
+    for file in sorted(unpacked("sonic-pi-samples").rglob("*.flac")):
+        if file.stem.startswith(("guit", "bass", "loop", "ambi", "tabla", "elec")):
+            wave, rate = soundfile.read(file, always_2d=True)
+            wave = resample_poly(wave[: 4 * rate, 0], 48000, rate)
+            wave = wave / abs(wave).max() * random.uniform(0.1, 0.5)
+            held = file.stem in ("guit_e_slide", "guit_em9", "bass_woodsy_c")
+            parts["test" if held else "train"].append(wave)
+    for name, waves in parts.items():
+        soundfile.write(out / name / "dry.wav", np.concatenate(waves), 48000, "FLOAT")
+        level_and_drive = {"fslider0_": -4, "fslider2_": 0.9}
+        play("gxts9#ts9sim", level_and_drive, out / name / "dry.wav", out / name / "wet.wav")
+
+
+def amplifier(out: Path, salt: str) -> None:
+    pedal(out, salt)
+    for wet in (out / "train/wet.wav", out / "test/wet.wav"):
+        driven = wet.rename(wet.with_name("driven.wav"))
+        play("gxmetal_amp#metal_amp", {"DRIVE": 20, "PREGAIN": 20, "HIGHGAIN": 1}, driven, wet)
+        driven.unlink()
+
+
 def main() -> None:
-    makers = {maker.__name__: maker for maker in (emoji, units, speech, drums, music)}
+    makers = {maker.__name__: maker for maker in (emoji, units, speech, drums, music, pedal, amplifier)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("name", choices=makers)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--salt", default="", help="gives another split")
+    parser.add_argument("--salt", default="", help="gives another split, or other levels")
     args = parser.parse_args()
     for split in ("train", "test"):
         (args.folder / split).mkdir(parents=True)

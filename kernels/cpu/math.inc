@@ -64,9 +64,14 @@ TAPEGRAD_INLINE Pack sigmoid(Pack x) {
   return Pack(1) / (Pack(1) + bounded_exp(power));
 }
 
+/// A minimax fit up to 9, where tanh rounds to 1.
 TAPEGRAD_INLINE Pack tanh(Pack x) {
-  const Pack near_zero = x * polynomial(x * x, 1, -1. / 3, 2. / 15, -17. / 315, 62. / 2835);
-  return select(abs(x) < Pack(0.3), near_zero, fma(sigmoid(x + x), Pack(2), Pack(-1)));
+  const Pack size = abs(x);
+  const Pack square = x * x;
+  const Pack y = size *
+                 polynomial(square, 1, 0.133839803, 3.49899616e-3, 2.06612641e-5, 1.34198243e-8) /
+                 polynomial(square, 1, 0.467173018, 0.0258902067, 3.29103851e-4, 7.80473028e-7);
+  return with_sign(select(hn::Or(size > Pack(9), y > Pack(1)), Pack(1), y), x);
 }
 
 /// With x = 2^n m and m near 1, log(m) is the series of 2 atanh((m - 1) / (m + 1)).

@@ -12,6 +12,10 @@ foreach(name arguments kernels model)
   add_test(NAME capi.${name} COMMAND capi_${name}_test)
 endforeach()
 
+add_executable(capi_effect_test effect_test.c)
+target_link_libraries(capi_effect_test PRIVATE capi_support)
+add_test(NAME capi.effect COMMAND capi_effect_test ${PROJECT_SOURCE_DIR}/tests/nn/effects)
+
 add_executable(capi_write_models write_models.cpp)
 target_link_libraries(capi_write_models PRIVATE tapegrad)
 add_test(NAME capi.write_models COMMAND capi_write_models)

@@ -32,6 +32,13 @@ std::string model_of(const std::string& task) {
     return R"({"_class_name": "SpectralCodec", "segment_samples": 32, "hop_length": 8, "width": 4,
                "blocks": 1, "encoder_blocks": 0, "codebooks": 2, "codebook_size": 8})";
   }
+  if (task == "effect") {
+    return R"({"stacks": [{"channels": 3, "kernel_size": 3, "dilations": [1, 4]},
+                          {"channels": 2, "kernel_size": 2, "dilations": [2]}]})";
+  }
+  if (task == "lstm_effect") {
+    return R"({"_class_name": "LstmEffect", "hidden_size": 3, "num_layers": 1, "warm_up": 2})";
+  }
   if (task == "vocoder") {
     return R"({"segment_samples": 64, "n_fft": 16, "n_mels": 4, "upsample_strides": [2, 2],
                "residual_channels": 4, "residual_layers": 2, "dilation_cycle": 2})";
@@ -53,7 +60,7 @@ class Training : public GpuTest {
   /// are folded and have alpha, "upscaler", or "adapter", which brings tags and rehearses a class.
   train::TrainOptions options(const std::string& kind, const std::string& run, Device device) {
     std::string task = kind.substr(kind.find('_') + 1);
-    if (task != "audio" && task != "vocoder" && task != "codec") task = "image";
+    if (task != "audio" && task != "vocoder" && task != "codec" && task != "effect") task = "image";
     manual_seed(0);
     for (int i = 0; i < 4; ++i) {
       const std::string stem = text("{}/class{}/{}", task, i % 2, i);
@@ -79,6 +86,12 @@ class Training : public GpuTest {
     if (kind == "sprites") {
       result.channels = 4;
       result.extra["patch"] = 2;
+    }
+    if (task == "effect") {
+      result.input = result.data;
+      result.delay = 1;
+      result.seconds = 0.001;
+      result.extra["hold_out"] = 0.01;
     }
     if (kind == "upscaler") result.upscale = 2;
     if (kind == "adapter") {
@@ -153,7 +166,7 @@ TEST_P(TaskOnGpu, TrainsInHalfPrecision) {
 INSTANTIATE_TEST_SUITE_P(, TaskOnGpu,
                          testing::Values("image", "audio", "vocoder", "codec", "dit", "sprites",
                                          "upscaler", "adapter", "spectral_vocoder",
-                                         "spectral_codec"),
+                                         "spectral_codec", "effect", "lstm_effect"),
                          [](const auto& info) { return info.param; });
 
 TEST_F(Training, DrawsUnderAMaskThroughWindowsAsOnTheCpu) {

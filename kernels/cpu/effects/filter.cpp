@@ -37,6 +37,8 @@ void filter_with(const Filter& filter, const FilterInput input, const FilterOutp
   const Pack slope(output.activation.slope);
   for (int64_t t = times.begin; t < times.end; t += vectors * lanes) {
     const bool sums = output.sum && t >= output.sum_start;
+    for (int64_t c = 0; c < channels; ++c)
+      __builtin_prefetch(input.rows[c] + t + filter.reach() + ahead);
     const float* weights = filter.values.data();
     for (int64_t first = 0; first < filter.outputs; first += group) {
       const float* bias = weights + (filter.bias_column() * group);
@@ -55,24 +57,29 @@ void filter_with(const Filter& filter, const FilterInput input, const FilterOutp
       };
       for (int64_t tap = 0; tap < taps; ++tap) {
         const float* row = input.rows.data + t + (tap * dilation);
+#pragma GCC unroll 4
         for (int64_t c = 0; c < channels; ++c, row += input.rows.stride) take(row);
       }
       if (input.sound != nullptr) take(input.sound + t);
       weights = bias + group;
 
-      unroll<group>([&](int o) TAPEGRAD_INLINED {
-        const int64_t row = first + o;
-        __builtin_prefetch(output.out[row] + t + ahead);
-        if (sums) __builtin_prefetch(output.sum[row] + t + ahead);
-        if (row < channels) __builtin_prefetch(input.rows[row] + t + filter.reach() + ahead);
-        unroll<vectors>([&](int v) TAPEGRAD_INLINED {
-          const int64_t at = t + (v * lanes);
-          Pack y = activated<kind>(z[o][v], slope);
-          if (output.plus) y += load(output.plus[row] + at);
-          store(y, output.out[row] + at);
-          if (sums) put(y, output.sum[row] + at, Whole(), true);
+      // Calls visit(value, its place among the rows).
+      const auto each = [&](Rows rows, const auto& visit) TAPEGRAD_INLINED {
+        float* row = rows[first] + t;
+        unroll<group>([&](int o) TAPEGRAD_INLINED {
+          float* at = advance(row, rows.stride);
+          __builtin_prefetch(at + ahead);
+          unroll<vectors>([&](int v) TAPEGRAD_INLINED { visit(z[o][v], at + (v * lanes)); });
         });
+      };
+      if (output.plus)
+        each(output.plus, [](Pack& y, const float* at) TAPEGRAD_INLINED { y += load(at); });
+      each(output.out, [&](Pack& y, float* at) TAPEGRAD_INLINED {
+        y = activated<kind>(y, slope);
+        store(y, at);
       });
+      if (sums)
+        each(output.sum, [](Pack y, float* at) TAPEGRAD_INLINED { put(y, at, Whole(), true); });
     }
   }
 }
@@ -102,12 +109,16 @@ void filter_gradient(const Filter& filter, const FilterInput& input, Rows dy, Ra
     return input.rows[turn % filter.channels] + times.begin +
            (turn / filter.channels * filter.dilation);
   };
+  int64_t round = 0;
   for (int64_t first = 0; first < filter.outputs; first += group) {
     const Rows rows = {dy[first] + times.begin, dy.stride};
     for (int64_t turn = 0; turn < count; turn += columns) {
       const std::array sources = {source(turn), source(turn + 1), source(turn + 2)};
+      // The block before is next, and comes from memory. Each round fetches one of its rows.
+      const float* due = source(std::min(round++, filter.channels));
       std::array<std::array<Pack, group>, columns> sums = {};
       for (int64_t t = 0; t < times.size(); t += lanes) {
+        prefetch(due + t, -gradient_block);
         std::array<Pack, columns> x = {};
         unroll<columns>([&](int c) TAPEGRAD_INLINED { x[c] = load(sources[c] + t); });
         unroll<group>([&](int o) TAPEGRAD_INLINED {

@@ -76,7 +76,7 @@ struct FilterInput {
   const float* sound = nullptr;
 };
 
-/// out = activation(the filtered input) + plus, which from `sum_start` on is also added to `sum`.
+/// out = activation(the filtered input + plus), which from `sum_start` on is also added to `sum`.
 struct FilterOutput {
   Rows out;
   Activation activation = {};

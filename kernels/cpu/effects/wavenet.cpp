@@ -180,11 +180,11 @@ WaveNetResult wavenet_forward(const Circuit& circuit, const Array& x) {
 }
 
 void wavenet_backward(const Circuit& circuit, const Array& signals, const Array& dy,
-                      const Array& dx, const WaveNetStacks<Array>& gradients) {
+                      const Gradient& dx, const WaveNetStacks<Array>& gradients) {
   const int64_t pieces = signals.size(0);
   if (pieces == 0) return;
   const PieceLayout layout(circuit, dy.size(1), pieces / dy.size(0));
-  const Backward backward(circuit, layout, dx.defined());
+  const Backward backward(circuit, layout, dx.array.defined());
   const auto threads = static_cast<int>(std::min<int64_t>(num_threads(), pieces));
   const Scratch scratch(threads, backward.floats);
   const Array packed = zeros({pieces, backward.weights});
@@ -203,6 +203,7 @@ void wavenet_backward(const Circuit& circuit, const Array& signals, const Array&
       to[t] = t < layout.starts[0] ? 0 : from[t];
   });
 
+  if (dx && !dx.add) copy(zeros({}), dx.array);
   // In a fixed order, whichever thread took a piece.
   float* total = packed.data<float>();
   for (int64_t piece = 0; piece < pieces; ++piece) {
@@ -212,7 +213,7 @@ void wavenet_backward(const Circuit& circuit, const Array& signals, const Array&
     const Range own = layout.results(piece);
     const int64_t count = circuit.context + own.size();
     assign(dsound.select(0, piece).narrow(0, 0, count),
-           Gradient(dx.select(0, piece / layout.parts).narrow(0, own.begin, count), true));
+           Gradient(dx.array.select(0, piece / layout.parts).narrow(0, own.begin, count), true));
   }
   circuit.add_gradients(total, gradients);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/cpu/effects/circuit.h"
+#include "tapegrad/kernels/gradient.h"
 
 // A WaveNet over a batch of float32 sound (N, T), in row-major arrays. One thread takes a piece of
 // a clip through all layers.
@@ -18,8 +19,8 @@ struct WaveNetResult {
 
 WaveNetResult wavenet_forward(const Circuit& circuit, const Array& x);
 
-/// Adds to dx and to each of `gradients`, if present.
+/// Adds to each of `gradients` that is present.
 void wavenet_backward(const Circuit& circuit, const Array& signals, const Array& dy,
-                      const Array& dx, const WaveNetStacks<Array>& gradients);
+                      const Gradient& dx, const WaveNetStacks<Array>& gradients);
 
 }  // namespace tapegrad::kernels

@@ -1,9 +1,11 @@
 #include <algorithm>
 
 #include "core/check.h"
+#include "core/parallel.h"
 #include "io/file.h"
 #include "tapegrad/autograd/media.h"
 #include "tapegrad/autograd/ops.h"
+#include "tapegrad/core/threads.h"
 #include "tapegrad/nn/audio/effect.h"
 #include "train/run/plots.h"
 #include "train/tasks/effect/alignment.h"
@@ -13,32 +15,44 @@
 namespace tapegrad::train {
 namespace {
 
-/// The root mean squares at which a new network hears, and of which it makes its result.
+/// The root mean squares that the dry and the wet sound have between a new network's gains.
 constexpr double heard_level = 0.5;
-constexpr double spoken_level = 4;
+constexpr double spoken_level = 1.5;
 
-/// A span of the held-out sound, and what a model makes of it.
+/// Wet sound, what a model makes of its dry sound, and 1 for each sample that counts.
 struct Comparison {
+  Tensor errors() const { return (prediction - target).square() * counted; }
+  double esr() const { return sum(errors()).item() / sum(target.square() * counted).item(); }
+
   Tensor target;
   Tensor prediction;
-  Tensor errors;
+  Tensor counted;
 };
 
-/// Plays each span as `apply` would.
-std::vector<Comparison> compare(Effect effect, const Segments& data, int64_t context) {
-  // An LSTM remembers more than its context.
-  const int64_t lead = std::max<int64_t>(context, effect.sample_rate() / 4);
-  std::vector<Comparison> all;
-  for (const Span& span : data.spans()) {
-    const Tensor sound = data.dry(span, lead);
-    float* samples = sound.span<float>().data();
-    effect.reset();
-    effect.process(samples, samples, sound.numel());
-    const Tensor target = data.wet(span);
-    const Tensor prediction = sound.slice(0, lead);
-    all.push_back({target, prediction, (prediction - target).square() * data.counted(span)});
+/// Plays up to `most` samples of the spans as `apply` would, each after `lead` that come before it.
+Comparison compare(const nn::EffectNetwork& network, const Segments& data, int64_t lead,
+                   int64_t most) {
+  std::vector<Tensor> targets;
+  std::vector<Tensor> sounds;
+  std::vector<Tensor> counted;
+  for (Span span : data.spans()) {
+    if (most == 0) break;
+    span.end = span.begin + std::min(span.size(), most);
+    most -= span.size();
+    targets.push_back(data.wet(span));
+    sounds.push_back(data.dry(span, lead));
+    counted.push_back(data.counted(span));
   }
-  return all;
+  std::vector<Effect> effects;
+  while (effects.size() < std::min<size_t>(num_threads(), sounds.size()))
+    effects.emplace_back(network);
+  for_tasks(std::ssize(sounds), static_cast<int>(effects.size()), [&](int64_t i, int64_t thread) {
+    auto* samples = sounds[i].array().data<float>();
+    effects[thread].reset();
+    effects[thread].process(samples, samples, sounds[i].numel());
+  });
+  for (Tensor& sound : sounds) sound = sound.slice(0, lead);
+  return {cat(targets), cat(sounds), cat(counted)};
 }
 
 /// Sets the takes' delays, and returns what a model keeps of that.
@@ -107,22 +121,22 @@ class EffectTask : public Task {
     network_ = &model_.get<nn::EffectNetwork>();
 
     const bool is_lstm = dynamic_cast<const nn::LstmEffect*>(network_) != nullptr;
-    Segments::Options items = {network_->context(), is_lstm ? 1024 : 4096};
-    if (options.seconds > 0) items.samples = samples_of(options, takes->sample_rate);
+    // It remembers more than its context.
+    lead_ = network_->context() + (is_lstm ? takes->sample_rate / 2 : 0);
+    // Many small steps learn more in a minute than a few large ones.
+    recipe_ = {.steps = is_lstm ? 30000 : 15000,
+               .batch_size = is_lstm ? 8 : 4,
+               .lr = 0.01,
+               .warmup_steps = 100,
+               .weight_decay = is_lstm ? 0 : 0.002,
+               .graph = true,
+               .prefers_muon = true};
+    Segments::Options items = {network_->context(), samples_of(options, takes->sample_rate)};
+    if (items.samples == 0) items.samples = is_lstm ? 1024 : 2048;
     held_out_ = std::make_shared<Segments>(takes, split.held_out, items);
     if (!(held_out_->wet_level() > 0)) held_out_ = nullptr;
     items.shifts = !setup.held_out;
     data_ = std::make_shared<Segments>(takes, split.training, items);
-    recipe_ = {.steps = 20000,
-               .batch_size = is_lstm ? 32 : 4,
-               .lr = 4e-3,
-               .warmup_steps = 100,
-               .weight_decay = 0,
-               .graph = true,
-               .prefers_muon = true};
-    if (const char* s = std::getenv("WD")) recipe_.weight_decay = std::atof(s);
-    if (const char* s = std::getenv("B1")) recipe_.betas[0] = std::atof(s);
-    if (const char* s = std::getenv("CLIP")) recipe_.max_grad_norm = std::atof(s);
   }
 
   nn::Model& model() override { return model_; }
@@ -149,7 +163,7 @@ class EffectTask : public Task {
   }
 
   std::map<std::string, double> measure() override {
-    return {{"esr", ratio_of(compare(Effect(*network_), judged(), network_->context()))}};
+    return {{"esr", compare(*network_, judged(), lead_, INT64_MAX).esr()}};
   }
 
   std::string remark(const std::map<std::string, double>& figures) const override {
@@ -158,20 +172,15 @@ class EffectTask : public Task {
 
   void write_samples(const SavedModel& averaged, const std::string& stem,
                      Device /*device*/) const override {
-    const std::vector<Comparison> all = compare(Effect(averaged), judged(), network_->context());
-    const auto joined = [&](Tensor Comparison::* part) {
-      std::vector<Tensor> parts(all.size());
-      std::ranges::transform(all, parts.begin(), part);
-      return cat(parts);
-    };
     const int rate = network_->sample_rate();
-    const Tensor target = joined(&Comparison::target);
-    const Tensor prediction = joined(&Comparison::prediction);
+    const Comparison comparison =
+        compare(nn::Model(averaged).get<nn::EffectNetwork>(), judged(), lead_, int64_t{20} * rate);
+    const auto& [target, prediction, counted] = comparison;
     for (const auto& [name, sound] : {std::pair("target", target), {"prediction", prediction}}) {
       save_audio(text("{}-{}.wav", stem, name), sound.slice(0, 0, int64_t{2} * rate), rate,
                  SampleFormat::float32);
     }
-    const int64_t worst = static_cast<int64_t>(argmax(joined(&Comparison::errors), 0).item());
+    const int64_t worst = static_cast<int64_t>(argmax(comparison.errors(), 0).item());
     const auto around = [&](const Tensor& sound) {
       return sound.slice(0, std::max<int64_t>(worst - (rate / 100), 0))
           .slice(0, 0, rate / 50)
@@ -180,17 +189,11 @@ class EffectTask : public Task {
     io::write_file(stem + ".svg",
                    wave_plot(around(target), around(prediction), rate,
                              text("{} ESR {:.3g}, at the largest error",
-                                  held_out_ ? "held-out" : "training", ratio_of(all))));
+                                  held_out_ ? "held-out" : "training", comparison.esr())));
   }
 
  private:
   const Segments& judged() const { return held_out_ ? *held_out_ : *data_; }
-
-  double ratio_of(const std::vector<Comparison>& all) const {
-    double errors = 0;
-    for (const Comparison& comparison : all) errors += sum(comparison.errors).item();
-    return errors / judged().wet_energy();
-  }
 
   Dtype precision_;
   Json recordings_;
@@ -198,6 +201,7 @@ class EffectTask : public Task {
   const nn::EffectNetwork* network_;
   std::shared_ptr<const Segments> data_;
   std::shared_ptr<const Segments> held_out_;
+  int64_t lead_;
   Recipe recipe_;
 };
 

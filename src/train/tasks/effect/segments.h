@@ -55,7 +55,6 @@ class Segments : public Dataset {
   Tensor counted(const Span& span) const;
 
   double seconds() const { return static_cast<double>(samples_) / takes_->sample_rate; }
-  double wet_energy() const { return wet_energy_; }
   double dry_level() const { return std::sqrt(dry_energy_ / static_cast<double>(samples_)); }
   double wet_level() const { return std::sqrt(wet_energy_ / static_cast<double>(samples_)); }
 
