@@ -22,7 +22,7 @@ constexpr double least_weighed_spread = 0.3;
 
 nn::Model components_of(const SavedModel& saved) {
   require(saved.task() == "image" || saved.settings.contains("pipeline"),
-          "{}: this is a {}, and only models of images or audio make samples", saved.source,
+          "{}: its task is {}, and only models of images or audio make samples", saved.source,
           saved.task());
   SavedModel whole = saved;
   if (without_guide(saved).weights.size() < saved.weights.size()) {

@@ -52,7 +52,7 @@ void check_plain(const Json& stack) {
   }
 }
 
-Json stack_config(const Json& stack) {
+Json stack_config(const Json& stack, const Json& outputs) {
   check_plain(stack);
   const std::vector<Json> activations = for_each_layer(stack["activation"]);
   const Json slope = activations.empty() ? Json() : negative_slope_of(activations[0]);
@@ -60,6 +60,7 @@ Json stack_config(const Json& stack) {
     if (negative_slope_of(activation) != slope) activation.reject("the same in all layers");
   }
   const bool has_head = stack.has("head") && !stack["head"].is_null();
+  accept_only(has_head ? stack["head"] : stack, has_head ? "out_channels" : "head_size", {outputs});
   return Json::object(
       {{"channels", stack["channels"]},
        {"kernel_size", stack[stack.has("kernel_sizes") ? "kernel_sizes" : "kernel_size"]},
@@ -110,8 +111,14 @@ SavedModel read_wavenet(const Json& file, WeightList& list) {
   accept_only(theirs, "head", {Json()});
   accept_only(theirs, "condition_dsp", {Json()});
   accept_only(theirs, "in_channels", {1});
+  const std::vector<Json> layers = theirs["layers"].items();
+  if (layers.empty()) theirs["layers"].reject("a list of stacks");
   Json stacks = Json::list();
-  for (const Json& stack : theirs["layers"].items()) stacks.push_back(stack_config(stack));
+  for (size_t i = 0; i < layers.size(); ++i) {
+    const Json outputs = i + 1 < layers.size() ? layers[i + 1]["channels"] : 1;
+    accept_only(layers[i], "input_size", {i > 0 ? layers[i - 1]["channels"] : 1});
+    stacks.push_back(stack_config(layers[i], outputs));
+  }
   Json config = config_from(
       file, Json::object({{"_class_name", nn::WaveNet::class_name}, {"stacks", stacks}}));
   const nn::WaveNet network(config);
@@ -235,6 +242,7 @@ SavedModel read_nam(const std::string& path) {
   const auto version = file.get<std::string>("version");
   if (!version.starts_with("0.5.") && !version.starts_with("0.6.") && !version.starts_with("0.7."))
     file["version"].reject("from 0.5 to 0.7");
+  const Json credits = file.get("metadata", Json());
   // It holds one capture in several sizes, of which the last is the best.
   if (file["architecture"] == "SlimmableContainer") {
     const Json sizes = file["config"]["submodels"];
@@ -249,6 +257,7 @@ SavedModel read_nam(const std::string& path) {
   WeightList list(file);
   SavedModel model = architecture == "LSTM" ? read_lstm(file, list) : read_wavenet(file, list);
   list.finish();
+  if (credits.is_object()) model.settings["nam_metadata"] = credits.dump();
   return model;
 }
 
@@ -261,6 +270,8 @@ void SavedModel::save_nam(const std::string& path) const {
   const auto& network = model.get<nn::EffectNetwork>();
   const auto* lstm = dynamic_cast<const nn::LstmEffect*>(&network);
   Json file = lstm != nullptr ? nam_json(*lstm) : nam_json(model.get<nn::WaveNet>());
+  if (settings.contains("nam_metadata"))
+    file.set("metadata", Json::parse(setting("nam_metadata"), source));
   io::make_parent_folders(path);
   io::write_file(path, file.set("sample_rate", network.sample_rate()).dump());
 }

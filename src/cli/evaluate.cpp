@@ -31,9 +31,10 @@ Command evaluate_command() {
       model_option(request->model),
       required(text_option("data", "PATH", evaluate.data,
                            "The data; if it is split, the held-out part")),
-      text_option("input", "PATH", evaluate.input, "Its inputs, for a model of pairs"),
+      text_option("input", "PATH", evaluate.input, "Its inputs, for an effect or a model of pairs"),
       text_option("label_pattern", "REGEX", evaluate.label_pattern,
                   "Where file names hold the class (default: as in training)"),
+      train::delay_option(evaluate.delay),
       device_option(evaluate.device),
       threads_option(),
   };

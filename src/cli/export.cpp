@@ -24,6 +24,8 @@ int run(const ExportRequest& request) {
   const Format format = request.format.value_or(extension == ".safetensors" ? Format::safetensors
                                                 : extension == ".nam"       ? Format::nam
                                                                             : Format::diffusers);
+  require_usage(format != Format::nam || extension == ".nam",
+                "--out must end in .nam, by which players know the format");
   train::Outputs outputs(request.overwrite);
   outputs.reads_model(request.model);
   for (const std::string& file :

@@ -5,8 +5,9 @@
 namespace tapegrad::cli {
 
 Option model_option(std::string& field) {
-  return required(text_option("MODEL", "PATH", field,
-                              "A run, its checkpoint, an export, or a diffusers pipeline folder"));
+  return required(
+      text_option("MODEL", "PATH", field,
+                  "A run, its checkpoint, an export, a .nam file or a diffusers pipeline folder"));
 }
 
 Option overwrite_option(bool& field) {

@@ -67,7 +67,8 @@ class Training : public GpuTest {
       if (task == "image") {
         save_image(scratch_ / (stem + ".png"), rand({kind == "sprites" ? 4 : 1, 8, 8}));
       } else {
-        save_audio(scratch_ / (stem + ".wav"), rand({1, 600}) - 0.5, 8000);
+        save_audio(scratch_ / (stem + ".wav"), rand({1, task == "effect" ? 4096 : 600}) - 0.5,
+                   8000);
       }
     }
     train::TrainOptions result = {.task = task,
@@ -90,8 +91,8 @@ class Training : public GpuTest {
     if (task == "effect") {
       result.input = result.data;
       result.delay = 1;
-      result.seconds = 0.001;
-      result.extra["hold_out"] = 0.01;
+      result.seconds = 0.004;
+      result.extra["hold_out"] = 0.002;
     }
     if (kind == "upscaler") result.upscale = 2;
     if (kind == "adapter") {

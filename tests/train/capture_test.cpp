@@ -67,6 +67,37 @@ TEST_F(Capture, FindsADelayOfEitherSignAndKeepsAFewSamples) {
   EXPECT_EQ(delay_of(options(dry, dry)), 0);
 }
 
+TEST_F(Capture, FindsTheDelayThroughSilenceHissGainAndHeldNotes) {
+  const Tensor held = 0.2 * sin(arange(30000).to(float32) * 0.02);
+  const Tensor input = cat({zeros({30000}), dry, zeros({20000}), held});
+  for (const double gain : {0.01, 1.0, 100.0}) {
+    const Tensor result = pad(overdriven(gain * input), {300, 0});
+    const int64_t delay =
+        delay_of(options(input, result + (0.01 * amax(result) * randn_like(result))));
+    EXPECT_TRUE(delay >= 296 && delay <= 300) << delay << " at a gain of " << gain;
+  }
+  const Warnings warnings;
+  delay_of(options(held, pad(overdriven(held), {300, 0})));
+  EXPECT_EQ(warnings.count("is a guess"), 1);
+}
+
+TEST_F(Capture, AHeldNoteTakesTheDelayAndThePolarityOfItsFolder) {
+  TrainOptions run = options(dry, wet);
+  const std::array inputs = {dry, 0.2 * sin(arange(30000).to(float32) * 0.02), plucks(6, 3),
+                             zeros({9000})};
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    saved("in/" + std::to_string(i) + ".wav", inputs[i]);
+    saved("out/" + std::to_string(i) + ".wav", pad(overdriven(inputs[i]), {2000, 0}));
+  }
+  run.input = scratch / "in";
+  run.data = scratch / "out";
+  const Warnings warnings;
+  const std::string found = data_of(run);
+  EXPECT_EQ(warnings.count("3.wav is silent"), 1);
+  run.delay = delay_of(run);
+  EXPECT_EQ(data_of(run), found);
+}
+
 TEST_F(Capture, LearnsTheSameFromRecordingsAsPeopleMakeThem) {
   const std::string clean = data_of(options(dry, wet));
   EXPECT_EQ(data_of(options(pad(dry, {20000, 0}), pad(wet, {20000, 0}))), clean);
@@ -158,7 +189,12 @@ TEST_F(Capture, LearnsThePedalAndReportsWhatApplyGives) {
   auto figures = evaluate(model, {saved("x.wav", recorded), scratch / "new.wav", "", {}, cpu});
   EXPECT_LT(esr, 0.005);
   EXPECT_NEAR(figures["esr"] / esr, 1, 0.01);
-  EXPECT_NEAR(figures["loss"] / esr, 1, 0.01);
+  for (const int64_t later : {-100, -97, 333}) {
+    figures = evaluate(
+        model, {saved("x.wav", -pad(recorded, {later, 0})), scratch / "new.wav", "", {}, cpu});
+    EXPECT_NEAR(figures["loss"] / esr, 1, 0.1) << later;
+  }
+  EXPECT_GT(evaluate(model, {scratch / "x.wav", scratch / "new.wav", "", {}, cpu, 0})["esr"], 1);
 }
 
 TEST_F(Capture, ResumesToTheSameBits) {

@@ -67,6 +67,8 @@ struct EvaluateOptions {
   std::string label_pattern = {};
   ArrayOptions array = {};
   std::optional<Device> device = {};
+  /// As in TrainOptions.
+  std::optional<int64_t> delay = {};
 };
 
 /// The mean "loss" and the task's other figures over all of the data, with fixed noise.

@@ -98,8 +98,9 @@ std::vector<Option> run_options(TrainOptions& options);
 /// `input` and `validate_input`, for a task that learns from pairs.
 std::vector<Option> input_options(TrainOptions& options);
 
-/// Those of an array file, and the device, which other commands take too.
+/// Those of an array file, the delay and the device, which other commands take too.
 std::vector<Option> array_options(ArrayOptions& options);
+Option delay_option(std::optional<int64_t>& delay);
 Option device_option(std::optional<Device>& device);
 
 }  // namespace tapegrad::train

@@ -92,7 +92,8 @@ class Task {
   virtual std::vector<Phase> phases();
   /// Runs after the last phase of each step, off the tape.
   virtual void after_step(Random& /*random*/) {}
-  /// In evaluation, the figures that are not means over batches.
+  /// In evaluation, the figures that are not means over batches. They replace those of the same
+  /// name.
   virtual std::map<std::string, double> measure() { return {}; }
   /// A line for the user on the figures of a validation, or none.
   virtual std::string remark(const std::map<std::string, double>& /*figures*/) const { return {}; }

@@ -41,7 +41,7 @@ Figures mean_figures(Task& task, const std::shared_ptr<const Dataset>& data, Dev
     seen += count;
   }
   for (auto& [name, mean] : means) mean /= static_cast<double>(seen);
-  means.merge(task.measure());
+  for (const auto& [name, value] : task.measure()) means[name] = value;
   return means;
 }
 
@@ -55,7 +55,8 @@ Evaluator::Evaluator(const TrainOptions& options, const ModelSettings& settings,
                               .data = options.data,
                               .input = options.input,
                               .label_pattern = options.label_pattern,
-                              .array = options.array},
+                              .array = options.array,
+                              .delay = options.delay},
                              settings, true));
   task_->to(device);
   task_->model().eval();
@@ -122,11 +123,14 @@ Figures measure_held_out(Task& task, const StateDict& weights, Device device) {
 
 std::map<std::string, double> evaluate(const SavedModel& model, const EvaluateOptions& options,
                                        const TaskFactory& factory) {
+  require(!options.delay || model.task() == "effect",
+          "evaluate: `delay` is for an effect, and {} is none", model.source);
   Evaluator evaluator({.task = model.task(),
                        .data = options.data,
                        .input = options.input,
                        .label_pattern = options.label_pattern,
-                       .array = options.array},
+                       .array = options.array,
+                       .delay = options.delay},
                       model.settings, choose_device(options.device), factory);
   Figures figures = evaluator(without_guide(model).weights);
   require(std::isfinite(figures["loss"]), "evaluate: the loss of {} is not finite", model.source);

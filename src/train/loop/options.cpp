@@ -48,6 +48,13 @@ std::vector<Option> input_options(TrainOptions& options) {
                       "The same for the validation data (default: the held-out part of those)")};
 }
 
+Option delay_option(std::optional<int64_t>& delay) {
+  constexpr int64_t most = int64_t{1} << 40U;
+  return number_option("delay", delay,
+                       "Samples by which an effect's data lags its input (default: found)", -most,
+                       most);
+}
+
 std::vector<Option> run_options(TrainOptions& options) {
   auto& o = options;
   const auto every = [](const char* name, int64_t& steps, const char* help) {
@@ -63,7 +70,7 @@ std::vector<Option> run_options(TrainOptions& options) {
       text_option("model", "FILE", o.model,
                   "The network's JSON config (default: one that suits the data)"),
       text_option("init", "MODEL", o.init,
-                  "Start from the weights of a run, export or diffusers folder"),
+                  "Start from the weights of a run, export, .nam file or diffusers folder"),
       number_option("lora", o.lora, "Keep those weights, and train adapters of this rank", 1, 1024),
       text_option("validate", "PATH", o.validate,
                   "Data that is never trained on, for validation_loss"),

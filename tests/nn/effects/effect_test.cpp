@@ -155,6 +155,7 @@ TEST(NamFile, IsWrittenWithTheKeysAndTheWeightsOfItsOwnCode) {
     const Json ours = Json::read(scratch / "again.nam");
     const Json theirs = Json::read(nam_case(name));
     EXPECT_EQ(ours["version"], "0.5.4");
+    EXPECT_EQ(ours["metadata"], theirs["metadata"]);
     EXPECT_EQ(ours.get<std::vector<float>>("weights"), theirs.get<std::vector<float>>("weights"));
     if (!theirs["config"].has("layers")) continue;
     for (const auto& [key, value] : theirs["config"]["layers"].items()[1].members())
@@ -185,7 +186,8 @@ TEST(NamFile, ThatWouldSoundOtherwiseIsRefusedByName) {
   EXPECT_ERROR(load("wavenet", "WaveNet", "ConvNet"), "architecture", "ConvNet");
   EXPECT_ERROR(load("wavenet", "0.5.4", "0.8.0"), "version", "0.8.0");
   EXPECT_ERROR(load("wavenet", R"("weights": [)", R"("weights": [1, )"), "its config takes");
-  EXPECT_ERROR(load("wavenet", R"("channels": 2)", R"("channels": 3)"), "too few");
+  EXPECT_ERROR(load("wavenet", R"("kernel_size": 3)", R"("kernel_size": 4)"), "too few");
+  EXPECT_ERROR(load("wavenet", R"("head_size": 1)", R"("head_size": 2)"), "head_size");
   EXPECT_ERROR(load("wavenet", "[1, 2, 8]", "[1, 2, 999999999]"), "x.nam", "dilations");
   EXPECT_ERROR(load("container", R"("active": false)", R"("active": true)"), "film", "inactive");
   EXPECT_ERROR(load("container", R"("none")", R"("blended")"), "gating_mode");

@@ -41,7 +41,7 @@ void play_file(const nn::EffectNetwork& network, const FileJob& job, const Progr
       throw Cancelled("apply: cancelled");
   }
   if (peak > std::max(writer.ceiling(), 1.0)) {
-    warn(text("{} is clipped: it peaks at {:.3g}, which only an input of floats would keep",
+    warn(text("{} is clipped: it peaks at {:.3g}, which takes floats, in the input and in a .wav",
               io::escaped(job.out), peak));
   }
   writer.commit();

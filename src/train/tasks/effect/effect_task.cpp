@@ -9,6 +9,7 @@
 #include "tapegrad/nn/audio/effect.h"
 #include "train/run/plots.h"
 #include "train/tasks/effect/alignment.h"
+#include "train/tasks/effect/likeness.h"
 #include "train/tasks/effect/segments.h"
 #include "train/tasks/sound/clip_tasks.h"
 
@@ -22,6 +23,10 @@ constexpr double spoken_level = 1.5;
 /// Wet sound, what a model makes of its dry sound, and 1 for each sample that counts.
 struct Comparison {
   Tensor errors() const { return (prediction - target).square() * counted; }
+  /// The same with the prediction later by so many samples, and times `sign`.
+  Comparison moved(int64_t shift, double sign) const {
+    return {target, sign * pad(prediction, {shift, -shift}), counted};
+  }
   double esr() const { return sum(errors()).item() / sum(target.square() * counted).item(); }
 
   Tensor target;
@@ -60,7 +65,8 @@ Json find_delays(const TaskSetup& setup, Takes& takes) {
   const Json known = base_setting(setup, "recordings");
   const auto usual = known.get<std::optional<int64_t>>("delay", {});
   std::optional<int64_t> given = setup.options.delay;
-  if (!given && setup.options.init.empty() && known.get("delay_is_given", false)) given = usual;
+  if (!given && !setup.starts_a_run() && !setup.held_out && known.get("delay_is_given", false))
+    given = usual;
   for (Take& take : takes.all) take.delay = given.value_or(0);
   const int64_t delay = given ? *given : align(takes, usual);
   const auto [least, most] = std::ranges::minmax(takes.all, {}, &Take::delay);
@@ -69,7 +75,8 @@ Json find_delays(const TaskSetup& setup, Takes& takes) {
       least.delay != most.delay
           ? text("taking out delays from {} to {} samples", least.delay, most.delay)
       : delay == 0 ? "the recordings are in time, with no delay to take out"
-                   : text("taking out a delay of {} samples ({:.2f} ms)", delay, milliseconds));
+                   : text("taking out a delay of {} samples ({:.2f} ms){}", delay, milliseconds,
+                          delay < 0 ? ": the wet sound comes first" : ""));
   return Json::object({{"delay", delay}, {"delay_is_given", given.has_value()}});
 }
 
@@ -87,6 +94,8 @@ Json network_config(const TaskSetup& setup, const Segments& data, int rate) {
             io::escaped(options.data), rate);
   }
   const Json changes = options.model.empty() ? Json::object() : Json::read(options.model);
+  if (changes.get("sample_rate", rate) != rate)
+    changes["sample_rate"].reject(text("the recordings', {}", rate));
   if (changes.has("_class_name") && changes["_class_name"] != config["_class_name"])
     config = Json::object();
   if (setup.base.empty()) {
@@ -105,7 +114,9 @@ Json network_config(const TaskSetup& setup, const Segments& data, int rate) {
 
 class EffectTask : public Task {
  public:
-  explicit EffectTask(const TaskSetup& setup) : precision_(setup.options.precision) {
+  explicit EffectTask(const TaskSetup& setup)
+      : precision_(setup.options.precision),
+        has_own_delay_(setup.held_out && !setup.options.delay) {
     const TrainOptions& options = setup.options;
     require(
         !options.input.empty(),
@@ -152,8 +163,9 @@ class EffectTask : public Task {
   }
 
   std::vector<std::string> describe() const override {
-    return {text("data: {:.1f} s at {} Hz to learn from, and {:.1f} s held out", data_->seconds(),
-                 network_->sample_rate(), held_out_ ? held_out_->seconds() : 0)};
+    return {text("data: {:.1f} s at {} Hz to learn from{}", data_->seconds(),
+                 network_->sample_rate(),
+                 held_out_ ? text(", and {:.1f} s held out", held_out_->seconds()) : "")};
   }
 
   Loss loss(const Batch& batch, Random& /*random*/) override {
@@ -163,7 +175,16 @@ class EffectTask : public Task {
   }
 
   std::map<std::string, double> measure() override {
-    return {{"esr", compare(*network_, judged(), lead_, INT64_MAX).esr()}};
+    Comparison comparison = compare(*network_, judged(), lead_, INT64_MAX);
+    // Another recording's delay is known only to a few samples, and one would spoil the score.
+    constexpr int64_t reach = 16;
+    if (has_own_delay_) {
+      const Tensor scores =
+          correlation(comparison.prediction, comparison.target, -reach, (2 * reach) + 1);
+      const int64_t best = loudest(scores);
+      comparison = comparison.moved(best - reach, scores[best].item() < 0 ? -1 : 1);
+    }
+    return {{"esr", comparison.esr()}, {"loss", comparison.esr()}};
   }
 
   std::string remark(const std::map<std::string, double>& figures) const override {
@@ -196,6 +217,7 @@ class EffectTask : public Task {
   const Segments& judged() const { return held_out_ ? *held_out_ : *data_; }
 
   Dtype precision_;
+  bool has_own_delay_;
   Json recordings_;
   nn::Model model_;
   const nn::EffectNetwork* network_;
@@ -212,9 +234,7 @@ std::vector<Option> effect_options(TrainOptions& options) {
   return joined({input_options(options),
                  {choice_option("architecture", options.extra["architecture"], architectures,
                                 "A WaveNet of that size, or an LSTM (default: standard)"),
-                  number_option("delay", options.delay,
-                                "Samples by which the data lags its input (default: found)",
-                                -(int64_t{1} << 40U), int64_t{1} << 40U),
+                  delay_option(options.delay),
                   number_option("seconds", options.seconds,
                                 "The length of a clip (default: as suits the data)", 0.001, 10),
                   hold_out_option(options)}});

@@ -13,7 +13,7 @@ namespace {
 /// From the first sample above this share of the peak to the last.
 std::pair<int64_t, int64_t> sounding(const Recording& recording, double share) {
   const std::span<const float> x = recording.samples.span<const float>();
-  const double floor = share * amax(abs(recording.samples)).item();
+  const double floor = share * recording.peak;
   const auto sounds = [&](float sample) { return std::abs(sample) > floor; };
   return {std::ranges::find_if(x, sounds) - x.begin(),
           x.rend() - std::find_if(x.rbegin(), x.rend(), sounds)};

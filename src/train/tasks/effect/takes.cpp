@@ -5,6 +5,7 @@
 
 #include "data/pairing.h"
 #include "io/audio/audio.h"
+#include "io/audio/samples.h"
 #include "tapegrad/autograd/ops.h"
 
 namespace tapegrad::train {
@@ -26,9 +27,8 @@ int64_t live_channel(const std::string& name, const Tensor& channels) {
   const Tensor varying = channels - mean(channels, 1, true);
   const std::vector<float> levels = norm(varying, 1).to_vector();
   const int64_t live = std::ranges::max_element(levels) - levels.begin();
-  require(channels.size(1) > 0 && levels[live] > 0, "{} is silent", name);
   for (int64_t other = 0; other < std::ssize(levels); ++other) {
-    if (other == live || levels[other] < 0.03 * levels[live]) continue;
+    if (other == live || levels[other] <= 0.03 * levels[live]) continue;
     const double likeness =
         std::abs(sum(varying[live] * varying[other]).item()) / levels[live] / levels[other];
     require(likeness > 0.999,
@@ -41,10 +41,10 @@ int64_t live_channel(const std::string& name, const Tensor& channels) {
 
 /// Samples that stay at the peak, three or more in a row.
 struct FlatTops {
-  explicit FlatTops(const Tensor& samples) {
-    const std::span<const float> x = samples.span<const float>();
+  explicit FlatTops(const Recording& recording) {
+    const std::span<const float> x = recording.samples.span<const float>();
     // Full scale is a step further on the negative side.
-    level = static_cast<float>(amax(abs(samples)).item()) * (1 - 4e-5F);
+    level = static_cast<float>(recording.peak) * (1 - 4e-5F);
     for (int64_t t = 1, run = 1; t < std::ssize(x); ++t) {
       run = x[t] == x[t - 1] && std::abs(x[t]) >= level ? run + 1 : 1;
       if (run == 3 && count == 0) first = t;
@@ -64,9 +64,9 @@ void check_clipping(Take& take, int rate) {
     return text("{} is clipped, in {} samples from {:.2f} s on", recording.name, tops.count,
                 static_cast<double>(tops.first) / rate);
   };
-  if (const FlatTops tops(take.dry.samples); tops.are_at_full_scale())
+  if (const FlatTops tops(take.dry); tops.are_at_full_scale())
     warn(extent(take.dry, tops) + ". That does no harm if the device heard this very file");
-  const FlatTops tops(take.wet.samples);
+  const FlatTops tops(take.wet);
   const bool are_many = tops.count * 200 > take.wet.size();
   if (!tops.are_at_full_scale()) {
     if (are_many)
@@ -79,6 +79,16 @@ void check_clipping(Take& take, int rate) {
           extent(take.wet, tops));
   warn(extent(take.wet, tops) + ". Those are left out; a lower recording level would keep them");
   take.wet.ceiling = tops.level;
+}
+
+std::string fault_of(const Take& take) {
+  constexpr int64_t least = 4096;
+  for (const Recording* own : {&take.dry, &take.wet}) {
+    if (own->peak == 0) return text("{} is silent", own->name);
+    if (own->size() < least)
+      return text("{} has {} samples, but a recording needs {}", own->name, own->size(), least);
+  }
+  return "";
 }
 
 }  // namespace
@@ -108,23 +118,39 @@ Takes::Takes(const std::string& dry, const std::string& wet, Split split) {
     const int64_t live = live_channel(name, Tensor(samples));
     if (samples.size(0) > 1 && all.empty())
       description.push_back(text("{}: taking channel {} of {}", name, live + 1, samples.size(0)));
-    return Recording{name, Tensor(samples)[live].clone(), INFINITY};
+    const Tensor own = Tensor(samples)[live].clone();
+    return Recording{name, own, io::peak(own.unsqueeze(0).array()), INFINITY};
   };
 
+  std::vector<std::string> faults;
   std::vector<int64_t> used_results;
   std::vector<int64_t> used_inputs;
   for (const auto& [result, input] : matches_by_name(results, inputs)) {
-    all.push_back({read(inputs, input), read(results, result)});
-    check_clipping(all.back(), sample_rate);
+    Take take = {read(inputs, input), read(results, result)};
+    if (faults.emplace_back(fault_of(take)).empty()) {
+      check_clipping(take, sample_rate);
+      all.push_back(take);
+    }
     used_results.push_back(result);
     used_inputs.push_back(input);
   }
-  require(!all.empty(),
+  require(!faults.empty(),
           "recordings pair by name, but `data` and `input` share none: they start with {} and {}",
           results.origin(0), inputs.origin(0));
   skipped = inputs.files.skipped() + results.files.skipped();
   skipped += name_unpaired(results, used_results, text("`input`"), "recording");
   skipped += name_unpaired(inputs, used_inputs, text("`data`"), "recording");
+  admit(faults);
+}
+
+void Takes::admit(const std::vector<std::string>& faults) {
+  const auto good = std::ranges::count(faults, "");
+  for (const std::string& fault : faults) {
+    if (fault.empty()) continue;
+    if (2 * good <= std::ssize(faults)) throw Error(fault);
+    warn("skipping a pair: " + fault);
+    skipped += 2;
+  }
 }
 
 }  // namespace tapegrad::train

@@ -18,6 +18,7 @@ struct Recording {
   /// For messages.
   std::string name;
   Tensor samples;
+  double peak;
   /// From this level on, a sample says nothing of the device.
   float ceiling;
 };
@@ -33,6 +34,10 @@ struct Take {
 struct Takes {
   /// Reads two files, or two folders whose files pair by name.
   Takes(const std::string& dry, const std::string& wet, Split split);
+
+  /// Takes what is wrong with each pair, or nothing. It warns that those pairs are skipped, or
+  /// fails if they are not the fewer.
+  void admit(const std::vector<std::string>& faults);
 
   std::vector<Take> all;
   int sample_rate = 0;
