@@ -6,7 +6,7 @@
 
 #include "core/check.h"
 #include "core/subnormals.h"
-#include "nn/effects/streams.h"
+#include "nn/effects/lstm_stream.h"
 #include "nn/module/module_tree.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/autograd/tape.h"

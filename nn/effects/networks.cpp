@@ -5,7 +5,7 @@
 #include "io/audio/audio.h"
 #include "io/file.h"
 #include "kernels/checks.h"
-#include "nn/effects/streams.h"
+#include "nn/effects/lstm_stream.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/autograd/tape.h"
 

@@ -24,7 +24,9 @@ void* __libc_memalign(size_t, size_t);
 void __libc_free(void*);
 
 void* malloc(size_t bytes) { return ++allocations, __libc_malloc(bytes); }
-void* aligned_alloc(size_t unit, size_t bytes) { return ++allocations, __libc_memalign(unit, bytes); }
+void* aligned_alloc(size_t unit, size_t bytes) {
+  return ++allocations, __libc_memalign(unit, bytes);
+}
 void free(void* block) { ++allocations, __libc_free(block); }
 
 int pthread_mutex_lock(pthread_mutex_t* mutex) {

@@ -86,7 +86,7 @@ struct TrainOptions {
   std::map<std::string, Json> extra = {};
 
   template <class T>
-  T extra_or(const std::string& name, T fallback) const {
+  T extra_or(const std::string& name, const T& fallback) const {
     const auto found = extra.find(name);
     return found == extra.end() || found->second.is_null() ? fallback : found->second.as<T>();
   }

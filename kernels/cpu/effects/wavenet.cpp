@@ -28,10 +28,11 @@ struct PieceLayout {
     const auto need = [&](int signal, int64_t time) {
       if (signal != Circuit::none) starts[signal] = std::min(starts[signal], time);
     };
-    for (auto step = circuit.steps.rbegin(); step != circuit.steps.rend(); ++step) {
-      if (step->sum != Circuit::none) need(step->out, starts[step->sum]);
-      need(step->plus, starts[step->out]);
-      need(step->in, starts[step->out] - round_up(step->filter.reach(), time_unit));
+    for (size_t i = circuit.steps.size(); i-- > 0;) {
+      const Circuit::Step& step = circuit.steps[i];
+      if (step.sum != Circuit::none) need(step.out, starts[step.sum]);
+      need(step.plus, starts[step.out]);
+      need(step.in, starts[step.out] - round_up(step.filter.reach(), time_unit));
     }
     for (size_t i = 0; i < starts.size(); ++i) {
       offsets.push_back(floats);
