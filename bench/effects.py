@@ -34,11 +34,9 @@ def capture(out: Path, minutes: float, flags: list[str]) -> dict[str, float]:
     took = (time.perf_counter() - start) / 60
     run(PROGRAM, "export", out / "run", "--out", model)
     run(PROGRAM, "apply", out / "run", "--in", data / "test/dry.wav", "--out", played)
-    return {
-        "minutes": took,
-        "ESR": peer("score", data, model)["esr"],
-        "ESR between the players": peer("score", data, model, "--wet", played)["esr"],
-    } | json.loads(run(BIN / "stream_time", model, 64)[0])
+    between = peer("score", data, model, "--wet", played)["esr"]
+    speeds = json.loads(run(BIN / "stream_time", model, 64)[0])
+    return {"minutes": took, **peer("score", data, model), "between_players": between, **speeds}
 
 
 def compare_steps(out: Path) -> dict[str, float]:
@@ -71,7 +69,8 @@ def main() -> None:
         minutes = args.minutes or 0.75 * unit_minutes()
         scores = {"budget": minutes} | capture(args.out, minutes, flags)
         if not args.alone:
-            scores["the peer's ESR"] = peer("train", args.out / "data", "--seconds", 60 * minutes)["esr"]
+            theirs = peer("train", args.out / "data", "--seconds", 60 * minutes)
+            scores |= {f"peer_{name}": theirs[name] for name in ("esr", "settled_esr")}
     measure.print_header(*scores)
     measure.print_row(*(f"{value:.3g}" for value in scores.values()))
 

@@ -28,6 +28,8 @@ from nam.models.recurrent import LSTM  # noqa: E402, F401
 from nam.models.wavenet import WaveNet  # noqa: E402
 
 BATCH, SEGMENT = 16, 8192
+# guitarix fades from bypass to its sound when it starts, which no model of that sound should learn.
+FADE = 12000
 
 
 def sound(file: Path) -> torch.Tensor:
@@ -91,7 +93,9 @@ def main() -> None:
     wet = sound(args.wet or args.data / "test/wet.wav")
     with torch.no_grad():
         errors = model.eval()(sound(args.data / "test/dry.wav")) - wet
-    print(json.dumps({"esr": float(errors.square().sum() / wet.square().sum()), **figures}))
+    for name, first in (("esr", 0), ("settled_esr", FADE)):
+        figures[name] = float(errors[first:].square().sum() / wet[first:].square().sum())
+    print(json.dumps(figures))
 
 
 if __name__ == "__main__":

@@ -197,10 +197,10 @@ class EffectTask : public Task {
     const Comparison comparison =
         compare(nn::Model(averaged).get<nn::EffectNetwork>(), judged(), lead_, int64_t{20} * rate);
     const auto& [target, prediction, counted] = comparison;
-    for (const auto& [name, sound] : {std::pair("target", target), {"prediction", prediction}}) {
-      save_audio(text("{}-{}.wav", stem, name), sound.slice(0, 0, int64_t{2} * rate), rate,
-                 SampleFormat::float32);
-    }
+    const Tensor clips = stack({target, prediction}).slice(1, 0, int64_t{2} * rate);
+    const Tensor within = clips / amax(abs(clips) / 0.99).clamp(1);
+    save_audio(stem + "-target.wav", within[0], rate);
+    save_audio(stem + "-prediction.wav", within[1], rate);
     const int64_t worst = static_cast<int64_t>(argmax(comparison.errors(), 0).item());
     const auto around = [&](const Tensor& sound) {
       return sound.slice(0, std::max<int64_t>(worst - (rate / 100), 0))
