@@ -23,9 +23,9 @@ import torch.nn.functional as F
 # Its top-level module imports the whole trainer, with Lightning and a GUI.
 if package := importlib.util.find_spec("nam"):
     sys.modules["nam"] = importlib.util.module_from_spec(package)
-from nam.models import init_from_nam  # noqa: E402
-from nam.models.recurrent import LSTM  # noqa: E402, F401
-from nam.models.wavenet import WaveNet  # noqa: E402
+from nam.models import init_from_nam
+from nam.models.recurrent import LSTM  # noqa: F401
+from nam.models.wavenet import WaveNet
 
 BATCH, SEGMENT = 16, 8192
 # guitarix fades from bypass to its sound when it starts, which no model of that sound should learn.

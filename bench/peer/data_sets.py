@@ -132,7 +132,9 @@ def amplifier(out: Path, salt: str) -> None:
 
 
 def main() -> None:
-    makers = {maker.__name__: maker for maker in (emoji, units, speech, drums, music, pedal, amplifier)}
+    makers = {
+        maker.__name__: maker for maker in (emoji, units, speech, drums, music, pedal, amplifier)
+    }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -117,6 +117,8 @@ void filter_gradient(const Filter& filter, const FilterInput& input, Rows dy, Ra
       // The block before is next, and comes from memory. Each round fetches one of its rows.
       const float* due = source(std::min(round++, filter.channels));
       std::array<std::array<Pack, group>, columns> sums = {};
+      unroll<columns * group>([&](int i)
+                                  TAPEGRAD_INLINED { sums[i / group][i % group] = Pack(0); });
       for (int64_t t = 0; t < times.size(); t += lanes) {
         prefetch(due + t, -gradient_block);
         std::array<Pack, columns> x = {};

@@ -30,7 +30,7 @@ void run_cells(LstmStream::Cells& cells, const float* in, float* out, int64_t co
             gates[g] = fma(value, load(advance(column, width)), gates[g]);
           });
         };
-        take(Pack(1));
+        unroll<4>([&](int g) TAPEGRAD_INLINED { gates[g] = load(advance(column, width)); });
         for (int64_t i = 0; i < inputs; ++i) take(hn::Set(Tag(), x[i]));
         for (int64_t i = 0; i < units; ++i) take(hn::Set(Tag(), h[i]));
         float* memory = h + width + first;

@@ -8,7 +8,7 @@ using Mask = hn::Mask<Tag>;
 inline constexpr int64_t lanes = hn::MaxLanes(Tag());
 
 /// Initialise an array of these with {}: std::array's own constructor is compiled for no
-/// instruction set, and on Arm cannot inline this one.
+/// instruction set, and on Arm cannot inline this one. There, {} does not zero them.
 struct Pack {
   TAPEGRAD_INLINE Pack() = default;
   TAPEGRAD_INLINE Pack(hn::Vec<Tag> raw) : raw(raw) {}
