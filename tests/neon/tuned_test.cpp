@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "core/check.h"
+#include "kernels/cpu/effects/streams.h"
+#include "kernels/cpu/effects/wavenet.h"
 #include "tapegrad/core/memory.h"
 #include "tapegrad/kernels/attention.h"
 #include "tapegrad/kernels/batch_norm.h"
@@ -161,6 +163,28 @@ Arrays run_function(const Elementwise& f) {
   return {elementwise(f, a, b), da, db ? db : da};
 }
 
+/// These have no portable kernels, so Highway's plain C++ takes their place.
+Arrays run_effects(int64_t c) {
+  if (PortableOnly::active()) use_instruction_set(instruction_sets().back());
+  const auto part = [](const Shape& shape) { return contiguous(draw(shape, -0.3, 0.3)); };
+  const WaveNetLayer<Array> layer = {part({c, c, 3}), part({c}), part({c, 1, 1}),
+                                     part({c, c, 1}), part({c}), 3};
+  const WaveNetStacks<Array> stacks = {{part({c, 1, 1}), {layer, layer}, part({1, c, 2})}};
+  const Circuit circuit(stacks);
+  const Array x = part({2, 70});
+  const auto [y, signals] = wavenet_forward(circuit, x);
+  const Array dx = part(x.shape());
+  const Array dweight = zeros(layer.weight.shape());
+  WaveNetStacks<Array> gradients = map_parts(stacks, [](const Array& /*part*/) { return Array(); });
+  gradients[0].layers[0].weight = dweight;
+  wavenet_backward(circuit, signals, part(y.shape()), dx, gradients);
+  const Array played = part({20});
+  LstmStream({{part({4 * c, c + 1}), part({4 * c})}}, part({c + 1}), part({1, 2, c}))
+      .process(played.data<float>(), played.data<float>(), played.numel());
+  use_instruction_set(instruction_sets().front());
+  return {y, play_wavenet(circuit, x), dx, dweight, played};
+}
+
 void compare_all() {
   // Below one vector, between two multiples of it, and wide enough for Winograd.
   for (const int64_t c : {2, 18, 32}) {
@@ -177,6 +201,7 @@ void compare_all() {
                                     {"linear", &run_linear},
                                     {"resampling", &run_resampling},
                                     {"snake", &run_snake},
+                                    {"effects", &run_effects},
                                     {"adamw", &run_adamw}}) {
       compare(text("{} with {} channels", name, c), [&] { return run(c); });
     }
