@@ -225,11 +225,11 @@ Hits::Hits(const HitsConfig& config)
 
 Hits::Hits(const Json& config)
     : Space(config),
-      config_({.sample_rate = bounded(config, "sample_rate", 4000, io::max_sample_rate),
-               .channels = bounded(config, "channels", 1, 2),
-               .samples = bounded(config, "samples", 1, int64_t{1} << 24U),
-               .rows = bounded(config, "rows", 4 * coarse_bands, 512),
-               .columns = bounded(config, "columns", 8, 512)}) {
+      config_({.sample_rate = bounded(config["sample_rate"], 4000, io::max_sample_rate),
+               .channels = bounded(config["channels"], 1, 2),
+               .samples = bounded(config["samples"], 1, int64_t{1} << 24U),
+               .rows = bounded(config["rows"], 4 * coarse_bands, 512),
+               .columns = bounded(config["columns"], 8, 512)}) {
   config.ignore({"_class_name"});
   config.reject_unknown_keys();
   remember<Hits>(config_);

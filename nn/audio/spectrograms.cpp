@@ -26,12 +26,12 @@ Spectrograms::Spectrograms(const LogMelOptions& mel, int64_t frames, int64_t sam
 Spectrograms::Spectrograms(const Json& config)
     : Space(config),
       log_mel(add("log_mel",
-                  LogMel({.sample_rate = bounded(config, "sample_rate", 1, io::max_sample_rate),
-                          .n_fft = bounded(config, "n_fft", 1, LogMelOptions::largest_n_fft),
-                          .hop = bounded(config, "hop", 1, LogMelOptions::largest_n_fft),
-                          .n_mels = bounded(config, "n_mels", 1, 16384)}))),
-      frames(bounded(config, "frames", 1, int64_t{1} << 20U)),
-      samples(bounded(config, "samples", 1, frames * log_mel.options().hop)),
+                  LogMel({.sample_rate = bounded(config["sample_rate"], 1, io::max_sample_rate),
+                          .n_fft = bounded(config["n_fft"], 1, LogMelOptions::largest_n_fft),
+                          .hop = bounded(config["hop"], 1, LogMelOptions::largest_n_fft),
+                          .n_mels = bounded(config["n_mels"], 1, 16384)}))),
+      frames(bounded(config["frames"], 1, int64_t{1} << 20U)),
+      samples(bounded(config["samples"], 1, frames * log_mel.options().hop)),
       panned(config.get("panned", false)) {
   config.ignore({"_class_name"});
   config.reject_unknown_keys();

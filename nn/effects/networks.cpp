@@ -6,6 +6,7 @@
 #include "io/file.h"
 #include "kernels/checks.h"
 #include "nn/effects/lstm_stream.h"
+#include "nn/models/config_keys.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/autograd/tape.h"
 
@@ -13,12 +14,6 @@ namespace tapegrad::nn {
 namespace {
 
 constexpr int64_t most_context = int64_t{1} << 18U;
-
-int64_t count_in(const Json& value, int64_t most, int64_t least = 1) {
-  const auto count = value.as<int64_t>();
-  if (count < least || count > most) value.reject(text("from {} to {}", least, most));
-  return count;
-}
 
 double gain_in(const Json& config, std::string_view key) {
   const double gain = config.get(key, 1.0);
@@ -32,7 +27,7 @@ std::vector<Json> list_in(const Json& list, size_t most) {
   return items;
 }
 
-int64_t channels_in(const Json& stack) { return count_in(stack["channels"], 128); }
+int64_t channels_in(const Json& stack) { return bounded(stack["channels"], 1, 128); }
 
 const bool has_effect_networks = register_component<WaveNet>(WaveNet::class_name) &&
                                  register_component<LstmEffect>(LstmEffect::class_name);
@@ -66,8 +61,8 @@ Json EffectNetwork::architecture(const std::string& name) {
 
 EffectNetwork::EffectNetwork(const Json& config)
     : Component(config),
-      sample_rate_(
-          static_cast<int>(count_in(config.get<Json>("sample_rate", 48000), io::max_sample_rate))),
+      sample_rate_(static_cast<int>(
+          bounded(config.get<Json>("sample_rate", 48000), 1, io::max_sample_rate))),
       input_gain_(gain_in(config, "input_gain")),
       output_gain_(gain_in(config, "output_gain")) {
   config.ignore({"_class_name"});
@@ -92,7 +87,7 @@ WaveNet::Stack::Stack(const Json& config, int64_t inputs, int64_t outputs)
     : negative_slope(config.get<std::optional<double>>("negative_slope", {})),
       in(add("in", Conv1d(inputs, channels_in(config), 1, {.bias = false}))),
       head(add("head", Conv1d(channels_in(config), outputs,
-                              count_in(config.get<Json>("head_kernel_size", 1), 64),
+                              bounded(config.get<Json>("head_kernel_size", 1), 1, 64),
                               {.bias = config.get("head_bias", true)}))) {
   if (const double slope = negative_slope.value_or(0); !(slope >= 0 && slope <= 1))
     config["negative_slope"].reject("from 0 to 1");
@@ -102,8 +97,8 @@ WaveNet::Stack::Stack(const Json& config, int64_t inputs, int64_t outputs)
       size.is_list() ? size.items() : std::vector(dilations.size(), size);
   if (taps.size() != dilations.size()) size.reject("a number, or one for each dilation");
   for (size_t i = 0; i < taps.size(); ++i) {
-    layers.push_back(
-        Block(channels_in(config), count_in(taps[i], 64), count_in(dilations[i], most_context)));
+    layers.push_back(Block(channels_in(config), bounded(taps[i], 1, 64),
+                           bounded(dilations[i], 1, most_context)));
   }
   config.reject_unknown_keys();
 }
@@ -157,9 +152,9 @@ Tensor WaveNet::between_gains(const Tensor& x) const { return wavenet(x, stacks(
 
 LstmEffect::LstmEffect(const Json& config)
     : EffectNetwork(config),
-      layers_(count_in(config["num_layers"], 16)),
-      units_(count_in(config["hidden_size"], 512)),
-      warm_up_(count_in(config.get<Json>("warm_up", 1024), most_context)),
+      layers_(bounded(config["num_layers"], 1, 16)),
+      units_(bounded(config["hidden_size"], 1, 512)),
+      warm_up_(bounded(config.get<Json>("warm_up", 1024), 1, most_context)),
       resting_state_(config.get<std::vector<float>>("resting_state", {})),
       lstm_(add("lstm", LSTM(1, units_, {.num_layers = layers_}))),
       head_(add("head", Linear(units_, 1))) {

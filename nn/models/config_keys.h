@@ -6,10 +6,16 @@
 #include "tapegrad/core/shape.h"
 #include "tapegrad/io/json.h"
 
-// What reading the configs of diffusers' networks shares.
+// What reading configs shares.
 namespace tapegrad::nn {
 
-/// For a key of diffusers that has one supported meaning.
+inline int64_t bounded(const Json& value, int64_t least, int64_t most) {
+  const auto number = value.as<int64_t>();
+  if (number < least || number > most) value.reject(text("from {} to {}", least, most));
+  return number;
+}
+
+/// For a key of another program that has one supported meaning.
 inline void accept_only(const Json& json, std::string_view key,
                         std::initializer_list<Json> values) {
   if (json.has(key) && std::ranges::count(values, json[key]) == 0) {

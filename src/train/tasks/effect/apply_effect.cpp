@@ -1,7 +1,5 @@
 #include "train/tasks/effect/apply_effect.h"
 
-#include <utility>
-
 #include "core/arithmetic.h"
 #include "core/check.h"
 #include "core/parallel.h"

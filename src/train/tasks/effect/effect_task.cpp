@@ -184,7 +184,8 @@ class EffectTask : public Task {
       const int64_t best = loudest(scores);
       comparison = comparison.moved(best - reach, scores[best].item() < 0 ? -1 : 1);
     }
-    return {{"esr", comparison.esr()}, {"loss", comparison.esr()}};
+    const double esr = comparison.esr();
+    return {{"esr", esr}, {"loss", esr}};
   }
 
   std::string remark(const std::map<std::string, double>& figures) const override {
@@ -201,7 +202,7 @@ class EffectTask : public Task {
     const Tensor within = clips / amax(abs(clips) / 0.99).clamp(1);
     save_audio(stem + "-target.wav", within[0], rate);
     save_audio(stem + "-prediction.wav", within[1], rate);
-    const int64_t worst = static_cast<int64_t>(argmax(comparison.errors(), 0).item());
+    const int64_t worst = loudest(comparison.errors());
     const auto around = [&](const Tensor& sound) {
       return sound.slice(0, std::max<int64_t>(worst - (rate / 100), 0))
           .slice(0, 0, rate / 50)

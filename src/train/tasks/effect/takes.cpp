@@ -138,8 +138,8 @@ Takes::Takes(const std::string& dry, const std::string& wet, Split split) {
           "recordings pair by name, but `data` and `input` share none: they start with {} and {}",
           results.origin(0), inputs.origin(0));
   skipped = inputs.files.skipped() + results.files.skipped();
-  skipped += name_unpaired(results, used_results, text("`input`"), "recording");
-  skipped += name_unpaired(inputs, used_inputs, text("`data`"), "recording");
+  skipped += name_unpaired(results, used_results, spelled("input"), "recording");
+  skipped += name_unpaired(inputs, used_inputs, spelled("data"), "recording");
   admit(faults);
 }
 
