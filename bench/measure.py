@@ -20,7 +20,12 @@ ROOT = Path(__file__).resolve().parent.parent
 BIN = ROOT / "build/release/bin"
 PEER = ROOT / "bench/peer"
 BATCH_SIZES = {"unet-small": 64, "unet-medium": 16, "diffwave": 4, "codec": 8}
-TASKS = {"UNet2DModel": "image", "DiffWave": "vocoder", "Codec": "codec"}
+TASKS = {
+    "UNet2DModel": "image",
+    "DiTTransformer2DModel": "image",
+    "DiffWave": "vocoder",
+    "Codec": "codec",
+}
 
 Config = dict[str, Any]
 Case = TypeVar("Case")
@@ -67,7 +72,7 @@ def run_pytorch(script: Path, *words: object) -> tuple[Any, float]:
 def write_noise(config: Config, folder: Path) -> Path:
     """A data set of random images or clips that the model takes as they are."""
     random = np.random.default_rng(0)
-    if config["_class_name"] == "UNet2DModel":
+    if "sample_size" in config:
         shape = (1024, config["in_channels"], config["sample_size"], config["sample_size"])
         np.save(folder / "images.npy", random.integers(256, size=shape, dtype=np.uint8))
         return folder / "images.npy"

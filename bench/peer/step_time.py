@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Time one full PyTorch training step of a workload, and print it as a line of JSON.
+"""Time one PyTorch training step of a workload on the CPU, and print it as a line of JSON.
 
 A step is: draw noise, forward, loss, backward, clip, AdamW, EMA. PyTorch's fastest form differs
-by machine, so run the variants (--channels-last, --compile) and compare with the best.
+by machine, so run the variants (--bf16, --channels-last, --compile) and compare with the best.
 """
 
 import argparse
@@ -18,7 +18,7 @@ import torch
 import torch.nn.functional as F
 from models import build, load_config, stft_loss
 
-BATCH_SIZES = {"unet-small": 64, "unet-medium": 16, "diffwave": 4, "codec": 8}
+BATCH_SIZES = {"unet-small": 64, "unet-medium": 16, "dit-small": 32, "diffwave": 4, "codec": 8}
 
 
 def loss_function(
@@ -26,7 +26,7 @@ def loss_function(
 ) -> Callable[[], torch.Tensor]:
     kind = config["_class_name"]
     shape: tuple[int, ...]
-    if kind == "UNet2DModel":
+    if kind.endswith("2DModel"):
         shape = (batch, config["in_channels"], config["sample_size"], config["sample_size"])
     else:
         shape = (batch, 1, config["segment_samples"])
@@ -43,15 +43,38 @@ def loss_function(
     if kind == "DiffWave":
         frames = config["segment_samples"] // math.prod(config["upsample_strides"])
         mel = torch.randn(batch, config["n_mels"], frames, device=device)
+    labels = torch.randint(0, 10, (batch,), device=device) if kind.startswith("DiT") else None
 
     def diffusion_loss() -> torch.Tensor:
         t, noise = torch.randint(0, 1000, (batch,), device=device), torch.randn_like(clean)
         angle = (t * (math.pi / 2000)).view(-1, *[1] * (clean.dim() - 1))
         noisy = angle.cos() * clean + angle.sin() * noise
-        output = model(noisy, t, mel) if kind == "DiffWave" else model(noisy, t).sample
+        output = model(noisy, t, mel) if kind == "DiffWave" else model(noisy, t, labels).sample
         return F.mse_loss(output, angle.cos() * noise - angle.sin() * clean)
 
     return diffusion_loss
+
+
+class Trainer:
+    """A model with its optimiser and its average."""
+
+    def __init__(self, model: torch.nn.Module, device: str, bf16: bool) -> None:
+        self.device, self.bf16 = device, bf16
+        self.parameters = list(model.parameters())
+        self.ema = [p.detach().clone() for p in self.parameters]
+        self.optimizer = torch.optim.AdamW(
+            self.parameters, 1e-4, fused=True, capturable=device == "cuda"
+        )
+
+    def step(self, loss: Callable[[], torch.Tensor]) -> None:
+        self.optimizer.zero_grad()
+        with torch.autocast(self.device, torch.bfloat16, enabled=self.bf16):
+            value = loss()
+        value.backward()
+        torch.nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
+        self.optimizer.step()
+        with torch.no_grad():
+            torch._foreach_lerp_(self.ema, self.parameters, 0.001)
 
 
 def main() -> None:
@@ -60,42 +83,29 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int)
     parser.add_argument("--steps", type=int, default=7)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--device", default="cpu")
     parser.add_argument("--bf16", action="store_true")
     parser.add_argument("--channels-last", action="store_true")
     parser.add_argument("--compile", nargs="?", const="default", metavar="MODE")
     args = parser.parse_args()
 
     torch.set_num_threads(args.threads)
-    torch.backends.cudnn.benchmark = True
     named = args.workload in BATCH_SIZES
     config = load_config(args.workload) if named else json.loads(Path(args.workload).read_text())
     batch = args.batch_size or BATCH_SIZES.get(args.workload, 1)
-    model = build(config).to(args.device)
+    model = build(config)
     if args.channels_last:
         model = model.to(memory_format=torch.channels_last)
-    parameters = list(model.parameters())
-    ema = [p.detach().clone() for p in parameters]
-    optimizer = torch.optim.AdamW(parameters, 1e-4, fused=True)
+    trainer = Trainer(model, "cpu", args.bf16)
     forward = torch.compile(model, mode=args.compile) if args.compile else model
-    loss = loss_function(forward, config, batch, args.device)
+    loss = loss_function(forward, config, batch, "cpu")
 
     def peak_mb() -> int:
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
 
-    idle_mb, seconds, warm_up = peak_mb(), [], 2 if args.device == "cpu" else 10
+    idle_mb, seconds, warm_up = peak_mb(), [], 2
     for _ in range(warm_up + args.steps):
         start = time.perf_counter()
-        optimizer.zero_grad()
-        with torch.autocast(args.device, torch.bfloat16, enabled=args.bf16):
-            value = loss()
-        value.backward()
-        torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
-        optimizer.step()
-        with torch.no_grad():
-            torch._foreach_lerp_(ema, parameters, 0.001)
-        if args.device == "cuda":
-            torch.cuda.synchronize()
+        trainer.step(loss)
         seconds.append(time.perf_counter() - start)
 
     print(
@@ -103,7 +113,7 @@ def main() -> None:
             {
                 "workload": args.workload,
                 "batch_size": batch,
-                "parameters": sum(p.numel() for p in parameters),
+                "parameters": sum(p.numel() for p in trainer.parameters),
                 "step_ms": round(1000 * statistics.median(seconds[warm_up:]), 2),
                 "peak_mb": peak_mb(),
                 "idle_mb": idle_mb,

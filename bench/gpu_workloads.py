@@ -1,0 +1,50 @@
+"""The runs of `tapegrad train` that the GPU's step is timed and counted on, with made-up data."""
+
+import wave
+from pathlib import Path
+
+import measure
+import numpy as np
+from measure import BATCH_SIZES, PEER
+
+# These have a twin in PyTorch, which steps with AdamW.
+TWINS = BATCH_SIZES | {"dit-small": 32}
+# Each task's own model, optimiser and batch size, for 32 x 32 pictures and for sound at 16 kHz.
+DEFAULTS = {f"default-{task}": task for task in ("image", "audio", "vocoder", "codec", "effect")}
+WORKLOADS = [*TWINS, *DEFAULTS]
+
+
+def write_take(path: Path) -> Path:
+    samples = np.random.default_rng(0).integers(-9999, 9999, 20 * 48000, np.int16)
+    with wave.open(str(path), "wb") as take:
+        take.setparams((1, 2, 48000, 0, "NONE", ""))
+        take.writeframes(samples.data)
+    return path
+
+
+def task_and_data(name: str, folder: Path) -> list[object]:
+    if name in TWINS:
+        config = measure.workload(name)
+        return [
+            *(measure.TASKS[config["_class_name"]], "--data", measure.write_noise(config, folder)),
+            *("--model", PEER / "workloads" / f"{name}.json", "--batch-size", TWINS[name]),
+            *("--optimizer", "adamw"),
+        ]
+    task = DEFAULTS[name]
+    if task == "effect":
+        take = write_take(folder / "take.wav")
+        return [task, "--input", take, "--data", take, "--delay", 0]
+    pictures = {"in_channels": 3, "sample_size": 32}
+    clips = {"sample_rate": 16000, "segment_samples": 16000}
+    return [task, "--data", measure.write_noise(pictures if task == "image" else clips, folder)]
+
+
+def command(name: str, folder: Path, steps: int) -> list[str]:
+    """Writes the data into `folder`. The command trains into its sub-folder run."""
+    (folder / "data").mkdir()
+    words = [
+        *(measure.BIN / "tapegrad", "train", *task_and_data(name, folder / "data")),
+        *("--out", folder / "run", "--device", "cuda", "--precision", "bf16", "--steps", steps),
+        *("--sample-every", 0, "--save-every", steps),
+    ]
+    return [str(word) for word in words]
