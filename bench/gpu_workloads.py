@@ -1,10 +1,8 @@
 """The runs of `tapegrad train` that the GPU's step is timed and counted on, with made-up data."""
 
-import wave
 from pathlib import Path
 
 import measure
-import numpy as np
 from measure import BATCH_SIZES, PEER
 
 # These have a twin in PyTorch, which steps with AdamW.
@@ -12,14 +10,6 @@ TWINS = BATCH_SIZES | {"dit-small": 32}
 # Each task's own model, optimiser and batch size, for 32 x 32 pictures and for sound at 16 kHz.
 DEFAULTS = {f"default-{task}": task for task in ("image", "audio", "vocoder", "codec", "effect")}
 WORKLOADS = [*TWINS, *DEFAULTS]
-
-
-def write_take(path: Path) -> Path:
-    samples = np.random.default_rng(0).integers(-9999, 9999, 20 * 48000, np.int16)
-    with wave.open(str(path), "wb") as take:
-        take.setparams((1, 2, 48000, 0, "NONE", ""))
-        take.writeframes(samples.data)
-    return path
 
 
 def task_and_data(name: str, folder: Path) -> list[object]:
@@ -32,7 +22,7 @@ def task_and_data(name: str, folder: Path) -> list[object]:
         ]
     task = DEFAULTS[name]
     if task == "effect":
-        take = write_take(folder / "take.wav")
+        take = measure.write_clip(folder / "take.wav", 48000, 20 * 48000)
         return [task, "--input", take, "--data", take, "--delay", 0]
     pictures = {"in_channels": 3, "sample_size": 32}
     clips = {"sample_rate": 16000, "segment_samples": 16000}
@@ -46,5 +36,6 @@ def command(name: str, folder: Path, steps: int) -> list[str]:
         *(measure.BIN / "tapegrad", "train", *task_and_data(name, folder / "data")),
         *("--out", folder / "run", "--device", "cuda", "--precision", "bf16", "--steps", steps),
         *("--sample-every", 0, "--save-every", steps),
+        *([] if name == "default-audio" else ["--hold-out", 0]),
     ]
     return [str(word) for word in words]

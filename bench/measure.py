@@ -1,9 +1,12 @@
 """What the benchmarks share: running each side in a process of its own, and printing a table."""
 
 import argparse
+import array
 import itertools
 import json
+import math
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -13,8 +16,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
-
-import numpy as np
 
 ROOT = Path(__file__).resolve().parent.parent
 BIN = ROOT / "build/release/bin"
@@ -69,17 +70,24 @@ def run_pytorch(script: Path, *words: object) -> tuple[Any, float]:
     return json.loads(output), megabytes
 
 
+def write_clip(path: Path, sample_rate: int, samples: int) -> Path:
+    values = random.Random(path.name).choices(range(-9999, 9999), k=samples)
+    with wave.open(str(path), "wb") as clip:
+        clip.setparams((1, 2, sample_rate, 0, "NONE", ""))
+        clip.writeframes(array.array("h", values))
+    return path
+
+
 def write_noise(config: Config, folder: Path) -> Path:
     """A data set of random images or clips that the model takes as they are."""
-    random = np.random.default_rng(0)
     if "sample_size" in config:
         shape = (1024, config["in_channels"], config["sample_size"], config["sample_size"])
-        np.save(folder / "images.npy", random.integers(256, size=shape, dtype=np.uint8))
+        fields = repr({"descr": "|u1", "fortran_order": False, "shape": shape})
+        header = b"\x93NUMPY\1\0\x76\0" + f"{fields:117}\n".encode()
+        (folder / "images.npy").write_bytes(header + random.Random(0).randbytes(math.prod(shape)))
         return folder / "images.npy"
     for index in range(128):
-        with wave.open(str(folder / f"{index}.wav"), "wb") as clip:
-            clip.setparams((1, 2, config["sample_rate"], 0, "NONE", ""))
-            clip.writeframes(random.integers(-9999, 9999, config["segment_samples"], np.int16).data)
+        write_clip(folder / f"{index}.wav", config["sample_rate"], config["segment_samples"])
     return folder
 
 

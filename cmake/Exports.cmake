@@ -4,6 +4,7 @@
 # What the modules import beyond the public API. A name that is missing here fails their link.
 set(module_imports
     detail::formatted* io::allocate* io::EncodedImage::check_size* register_backend*
+    Access* gpu_storage* running_backend*
     kernels::slots::* kernels::Loop::plan* kernels::Reduction::Reduction* kernels::per_channel*
     kernels::multiply* kernels::with_size*)
 list(TRANSFORM module_imports PREPEND tapegrad::)

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "core/access.h"
 #include "core/check.h"
 #include "tapegrad/kernels/dispatch.h"
 #include "tapegrad/kernels/gradient.h"
@@ -24,11 +25,13 @@ class Kernel {
     if (try_tuned(first, args...)) return;
     const Plain plain = plain_[index(first.device())];
     require(plain, "{}: there is no kernel for the device {}", name_, first.device());
+    const AccessScope scope;
     plain(first, args...);
   }
 
   bool try_tuned(const Array& first, const Args&... args) const {
     const Tuned tuned = tuned_[index(first.device())];
+    const AccessScope scope;
     return tuned != nullptr && !PortableOnly::active() && tuned(first, args...);
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <numeric>
 #include <utility>
 
 #include "autograd/scoped_value.h"
@@ -24,10 +25,31 @@ class Rehearsal final : public Watcher {
   Timeline timeline;
 };
 
+int64_t lab(const char* name, int64_t usual) { return getenv(name) ? atoll(getenv(name)) : usual; }
+
+/// Kernels that share memory cannot overlap or change places. So some slack is spent on two things:
+/// the smallest allocations share with none, and the others are left alone for a while when freed.
 MemoryPlan plan_arena(std::vector<Lifetime> lifetimes) {
-  // What outlives the run gets memory of its own, which the next replay cannot use as scratch.
+  const int64_t count = std::ssize(lifetimes);
+  const int64_t slack = std::max<int64_t>(most_in_use(lifetimes) / 8, lab("LAB_SLACK", 128) << 20);
+  std::vector<int64_t> by_size(count);
+  std::iota(by_size.begin(), by_size.end(), 0);
+  std::ranges::sort(by_size, {}, [&](int64_t i) { return std::pair(lifetimes[i].bytes, i); });
+  for (int64_t spent = 0; const int64_t i : by_size) {
+    if ((spent += lifetimes[i].bytes) <= slack) lifetimes[i].end = INT64_MAX;
+  }
+  // The bytes of the shared allocations before each time.
+  std::vector<int64_t> made = {0};
+  for (const Lifetime& lifetime : lifetimes) {
+    made.push_back(made.back() + (lifetime.end == INT64_MAX ? 0 : lifetime.bytes));
+  }
   for (Lifetime& lifetime : lifetimes) {
-    if (lifetime.end == INT64_MAX) lifetime.begin = 0;
+    // This includes what outlives the run, which the next replay must not use as scratch.
+    if (lifetime.end == INT64_MAX) {
+      lifetime.begin = 0;
+    } else {
+      lifetime.end = std::ranges::upper_bound(made, made[lifetime.end] + slack) - made.begin() - 1;
+    }
   }
   return plan_memory(lifetimes);
 }

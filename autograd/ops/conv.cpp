@@ -2,6 +2,7 @@
 
 #include "autograd/ops/tangents.h"
 #include "kernels/checks.h"
+#include "tapegrad/autograd/ops/activations.h"
 #include "tapegrad/autograd/record.h"
 #include "tapegrad/kernels/upsample_conv.h"
 
@@ -11,15 +12,30 @@ namespace {
 Tensor conv(const char* op, int rank, const Tensor& x, const Tensor& weight, const Tensor& bias,
             const ConvOptions& options) {
   kernels::Check(op).floats("x", x.array(), rank + 2);
+  const Array y = kernels::conv(x.array(), weight.array(), bias.array(), options);
+  ConvOptions linear = options;
+  linear.relu = false;
+  const auto unfused = [=](Inputs in) {
+    return std::vector{relu(conv(op, rank, in[0], in[1], in[2], linear))};
+  };
   return record(
-      op, kernels::conv(x.array(), weight.array(), bias.array(), options), {x, weight, bias},
-      [x = save(x), weight = save(weight), options](const Array& dy, Gradients& dx) {
+      op, y, {x, weight, bias},
+      [x = save(x), weight = save(weight), active = save(options.relu ? y : Array()), options](
+          Array dy, Gradients& dx) {
+        if (options.relu) {
+          const Array passed = Array::empty_like(*active);
+          kernels::elementwise_backward({.function = kernels::Function::relu}, *active, {}, dy,
+                                        passed);
+          dy = passed;
+        }
         if (dx.wanted(0)) kernels::conv_backward_input(dy, *weight, options, dx[0]);
         if (dx.wanted(1)) kernels::conv_backward_weight(*x, dy, options, dx.accumulator(1));
         kernels::conv_backward_bias(dy, dx.accumulator(2));
       },
-      tangents::of_convolution(
-          [=](const Tensor& a, const Tensor& b) { return conv(op, rank, a, b, {}, options); }));
+      options.relu ? tangent_of(unfused)
+                   : tangents::of_convolution([=](const Tensor& a, const Tensor& b) {
+                       return conv(op, rank, a, b, {}, options);
+                     }));
 }
 
 Tensor conv_transpose(const char* op, int rank, const Tensor& x, const Tensor& weight,

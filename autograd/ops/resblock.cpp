@@ -46,13 +46,15 @@ Tensor resblock(const Tensor& x, const ResblockParameters<Tensor>& parameters,
   return record(
       "resblock", y, inputs,
       [x = save(x), saved = each<Saved>(arrays, [](const Array& p) { return save(p); }),
-       hidden = save(state.hidden), norm1 = state.norm1, norm2 = state.norm2, options,
+       hidden = save(state.hidden), norm1 = state.norm1, norm2 = state.norm2,
+       active1 = save(state.active1), active2 = save(state.active2), options,
        draw](const Array& dy, Gradients& dx) {
         size_t input = 0;
         const auto gradients =
             each<Array>(saved, [&](const Saved&) { return dx.accumulator(++input); });
         kernels::resblock_backward(*x, each<Array>(saved, [](const Saved& p) { return *p; }),
-                                   options, dy, dx[0], gradients, {*hidden, norm1, norm2}, draw);
+                                   options, dy, dx[0], gradients,
+                                   {*hidden, norm1, norm2, *active1, *active2}, draw);
       },
       tangent_of(
           [options, draw](Inputs in) { return std::vector{unfused_resblock(in, options, draw)}; }));

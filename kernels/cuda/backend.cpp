@@ -1,19 +1,21 @@
 #include "core/backend.h"
 
-#include <memory>
+#include <utility>
 
 #include "core/check.h"
 #include "kernels/cuda/device/faults.h"
+#include "kernels/cuda/graph/schedule.h"
 #include "kernels/cuda/memory.h"
-#include "kernels/cuda/per_thread.h"
 #include "kernels/cuda/runtime.h"
 #include "kernels/cuda/uploader.h"
 
 namespace tapegrad::kernels::gpu {
 namespace {
 
+thread_local std::vector<Job> captured_jobs;
+
 void require_no_capture(const char* action) {
-  require(stream() == queue(),
+  require(!is_recording(),
           "Graph: the function may not {}, because a replay could not; do that outside it", action);
 }
 
@@ -39,28 +41,12 @@ class CudaBackend final : public Backend {
     report_faults();
   }
 
-  void begin_capture() override {
-    // A stream of its own, and the thread-local mode, leave other threads free to go on working.
-    cudaStream_t capturing = per_thread<new_stream>();
-    allocator_.capture_begins();
-    const cudaError_t status = cudaStreamBeginCapture(capturing, cudaStreamCaptureModeThreadLocal);
-    if (status != cudaSuccess) allocator_.capture_ends();
-    check(status, "cudaStreamBeginCapture");
-    divert_stream(capturing);
-  }
+  void begin_capture() override { record_into(&captured_jobs); }
 
   std::function<void()> end_capture() override {
-    cudaGraph_t captured = nullptr;
-    const cudaError_t status = cudaStreamEndCapture(stream(), &captured);
-    divert_stream(nullptr);
-    allocator_.capture_ends();
-    check(status, "cudaStreamEndCapture");
-    const Owned<cudaGraph_t, cudaError_t> graph(captured, cudaGraphDestroy);
-    cudaGraphExec_t instance = nullptr;
-    TAPEGRAD_CHECKED(cudaGraphInstantiate, &instance, graph.get(), 0);
-    return [instance = std::shared_ptr<CUgraphExec_st>(instance, cudaGraphExecDestroy)] {
-      TAPEGRAD_CHECKED(cudaGraphLaunch, instance.get(), queue());
-    };
+    record_into(nullptr);
+    const DeviceAllocator::NoFreeing no_freeing(allocator_);
+    return instantiate(std::exchange(captured_jobs, {}));
   }
 
  private:

@@ -6,12 +6,11 @@
 #include <type_traits>
 
 #include "core/half.h"
+#include "kernels/cuda/grid.h"
 #include "kernels/cuda/tiling.h"
 #include "kernels/kernel.h"
 #include "kernels/loop.h"
 #include "tapegrad/core/random.h"
-
-#include TAPEGRAD_GRID
 
 namespace tapegrad::kernels {
 namespace gpu {
@@ -22,7 +21,26 @@ Array scratch(int64_t count) {
 }
 
 template <class Visit>
-struct LoopProgram {
+struct ForEachProgram {
+  static constexpr int threads = 256;
+
+  TAPEGRAD_DEVICE void operator()(int64_t block) const {
+    const int64_t i = (block * threads) + threadIdx.x;
+    if (i < count) visit(i);
+  }
+
+  int64_t count;
+  Visit visit;
+};
+
+template <class Visit>
+void run_threads(int64_t count, const Visit& visit) {
+  using Program = ForEachProgram<Visit>;
+  launch(ceil_div(count, Program::threads), Program{count, visit});
+}
+
+template <class Visit>
+struct VisitOfLoop {
   TAPEGRAD_HD void operator()(int64_t i) const { visit(loop[i]); }
 
   Loop loop;
@@ -32,6 +50,25 @@ struct LoopProgram {
 /// Either pass of a reduction, so that one kernel serves both.
 template <class Value, class Term, class Combine, class Store>
 struct ReduceProgram {
+  static constexpr int threads = block_size;
+
+  /// A row's lanes are joined through shared memory until those that are left share a warp.
+  TAPEGRAD_DEVICE void operator()(int64_t block) const {
+    const auto thread = static_cast<int>(threadIdx.x);
+    auto* shared = shared_values<Value, threads>();
+    Value result = shared[thread] = load(block, thread);
+    int step = tiling.lanes / 2;
+    for (; step * tiling.lane_gap() >= warp_size; step /= 2) {
+      __syncthreads();
+      if (tiling.lane(thread) >= step) continue;
+      shared[thread] = result = combine(result, shared[thread + (step * tiling.lane_gap())]);
+    }
+    for (; step > 0; step /= 2) {
+      result = combine(result, from_lane(result, thread ^ (step * tiling.lane_gap())));
+    }
+    store(block, thread, result);
+  }
+
   TAPEGRAD_HD Value load(int64_t block, int thread) const {
     const int64_t row = tiling.row(block, thread);
     Value result = identity;
@@ -48,11 +85,6 @@ struct ReduceProgram {
       }
     }
     return result;
-  }
-
-  TAPEGRAD_HD void join(int thread, int step, Value* shared) const {
-    if (tiling.lane(thread) >= step) return;
-    shared[thread] = combine(shared[thread], shared[thread + (step * tiling.lane_gap())]);
   }
 
   TAPEGRAD_HD void store(int64_t block, int thread, const Value& result) const {
@@ -78,6 +110,24 @@ struct ReduceProgram {
 /// scanned, the second adds them to the later tiles.
 template <class Value, class Term, class Store>
 struct ScanProgram {
+  static constexpr int threads = block_size;
+
+  TAPEGRAD_DEVICE void operator()(int64_t block) const {
+    const auto thread = static_cast<int>(threadIdx.x);
+    const int lane = thread % warp_size;
+    Value sum = load(block, thread);
+    for (int gap = 1; gap < warp_size; gap *= 2) {
+      const Value earlier = from_lane(sum, lane - gap);
+      if (lane >= gap) sum = earlier + sum;
+    }
+    auto* warp_totals = shared_values<Value, threads / warp_size>();
+    if (lane == warp_size - 1) warp_totals[thread / warp_size] = sum;
+    __syncthreads();
+    Value before{};
+    for (int warp = 0; warp < thread / warp_size; ++warp) before += warp_totals[warp];
+    store(block, thread, before + sum);
+  }
+
   TAPEGRAD_HD int64_t column(int64_t block, int thread) const {
     return (block % tiles * block_size) + thread;
   }
@@ -147,7 +197,7 @@ void for_each(int64_t count, int64_t /*cost*/, const Visit& visit) {
 
 template <class Visit>
 void for_each(const Loop& loop, const Visit& visit) {
-  gpu::run_threads(loop.count, gpu::LoopProgram<Visit>{loop, visit});
+  gpu::run_threads(loop.count, gpu::VisitOfLoop<Visit>{loop, visit});
 }
 
 template <class Value, class Term, class Combine, class Store>
@@ -159,11 +209,11 @@ void reduce_rows(RowCount rows, int64_t length, Value identity, const Term& term
   if (program.tiling.pieces > 1) {
     pieces = gpu::scratch<Value>(rows.count * program.tiling.pieces);
     program.pieces_out = reinterpret_cast<Value*>(pieces.bytes());
-    gpu::run_trees<Value>(program);
+    gpu::launch(program.tiling.blocks(), program);
     program.tiling = gpu::Tiling(rows.count, program.tiling.pieces, false);
     program.pieces_in = std::exchange(program.pieces_out, nullptr);
   }
-  gpu::run_trees<Value>(program);
+  gpu::launch(program.tiling.blocks(), program);
 }
 
 template <class Value, class Term, class Store>
@@ -179,12 +229,12 @@ void scan_rows(RowCount rows, int64_t length, const Term& term, const Store& sto
     totals = gpu::scratch<Value>(rows.count * tiles);
     program.totals = reinterpret_cast<Value*>(totals.bytes());
     program.only_totals = true;
-    gpu::run_scans<Value>(rows.count * tiles, program);
+    gpu::launch(rows.count * tiles, program);
     program.only_totals = false;
     const gpu::InPlace<Value> in_place{program.totals, tiles};
     scan_rows<Value>(rows.count, tiles, in_place, in_place);
   }
-  gpu::run_scans<Value>(rows.count * tiles, program);
+  gpu::launch(rows.count * tiles, program);
 }
 
 TAPEGRAD_HD inline Draw current(Draw draw) {

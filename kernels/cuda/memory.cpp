@@ -40,15 +40,15 @@ int64_t DeviceAllocator::free_bytes() {
   return static_cast<int64_t>(free);
 }
 
-void DeviceAllocator::capture_begins() {
-  const std::scoped_lock lock(captures_mutex_);
-  ++captures_;
+DeviceAllocator::NoFreeing::NoFreeing(DeviceAllocator& allocator) : allocator_(allocator) {
+  const std::scoped_lock lock(allocator_.captures_mutex_);
+  ++allocator_.captures_;
 }
 
-void DeviceAllocator::capture_ends() noexcept {
-  const std::scoped_lock lock(captures_mutex_);
-  if (--captures_ > 0) return;
-  for (std::byte* data : std::exchange(put_aside_, {})) cudaFree(data);
+DeviceAllocator::NoFreeing::~NoFreeing() {
+  const std::scoped_lock lock(allocator_.captures_mutex_);
+  if (--allocator_.captures_ > 0) return;
+  for (std::byte* data : std::exchange(allocator_.put_aside_, {})) cudaFree(data);
 }
 
 }  // namespace tapegrad::kernels::gpu

@@ -11,10 +11,18 @@ namespace tapegrad::kernels::gpu {
 /// its next owner runs after whatever is queued for its last.
 class DeviceAllocator final : public Allocator {
  public:
-  /// cudaFree waits for the whole GPU, which would spoil any thread's capture. So from the start of
-  /// a capture to the end of the last one, blocks are only put aside.
-  void capture_begins();
-  void capture_ends() noexcept;
+  /// cudaFree waits for the whole GPU, which would spoil any thread's capture. So while one of
+  /// these lives, blocks are only put aside.
+  class NoFreeing {
+   public:
+    explicit NoFreeing(DeviceAllocator& allocator);
+    NoFreeing(const NoFreeing&) = delete;
+    NoFreeing& operator=(const NoFreeing&) = delete;
+    ~NoFreeing();
+
+   private:
+    DeviceAllocator& allocator_;
+  };
 
  private:
   std::byte* acquire(int64_t bytes) override;

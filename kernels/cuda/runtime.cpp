@@ -6,11 +6,6 @@
 #include "core/check.h"
 
 namespace tapegrad::kernels::gpu {
-namespace {
-
-thread_local cudaStream_t diverted = nullptr;
-
-}  // namespace
 
 void check(cudaError_t status, const char* call) {
   if (status == cudaSuccess) return;
@@ -39,9 +34,6 @@ cudaStream_t queue() {
   static cudaStream_t only = new_stream();
   return only;
 }
-
-cudaStream_t stream() { return diverted != nullptr ? diverted : queue(); }
-void divert_stream(cudaStream_t capturing) { diverted = capturing; }
 
 void warn_of_refusal(const char* library, const std::string& problem, const std::string& reason) {
   static std::mutex mutex;

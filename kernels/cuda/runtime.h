@@ -21,12 +21,6 @@ const cudaDeviceProp& properties();
 /// The one stream that all threads' work runs on, in order.
 cudaStream_t queue();
 
-/// Where this thread's work goes now: the queue, or the stream that it is capturing.
-cudaStream_t stream();
-
-/// Makes stream() return `capturing` on this thread, or the queue again if that is null.
-void divert_stream(cudaStream_t capturing);
-
 /// A stream that never waits for the legacy default stream, which a host program may be using.
 cudaStream_t new_stream();
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 
 #include "core/arithmetic.h"
@@ -10,7 +9,6 @@ namespace tapegrad::kernels::gpu {
 
 /// The threads of a block that reduces or scans.
 inline constexpr int block_size = 512;
-inline constexpr int warp_size = 32;
 
 /// How the threads of a reduction share its rows. A block takes block_size / lanes rows, with
 /// `lanes` threads on each, and `pieces` blocks share the same rows. It depends on the sizes alone,
@@ -29,8 +27,6 @@ struct Tiling {
   TAPEGRAD_HD int lane(int thread) const { return thread / lane_gap() % lanes; }
   /// How many threads lie from one lane of a row to the next.
   TAPEGRAD_HD int lane_gap() const { return interleaved ? block_size / lanes : 1; }
-  /// How many lanes of a row lie side by side in one warp, and so are joined without a barrier.
-  TAPEGRAD_HD int segment() const { return interleaved ? 1 : std::min(lanes, int{warp_size}); }
 
   int64_t rows;
   int64_t length;

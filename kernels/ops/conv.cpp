@@ -3,6 +3,7 @@
 #include "kernels/checks.h"
 #include "kernels/order.h"
 #include "kernels/slots/conv.h"
+#include "tapegrad/kernels/elementwise.h"
 #include "tapegrad/kernels/sum.h"
 
 namespace tapegrad::kernels {
@@ -10,6 +11,7 @@ namespace tapegrad::kernels {
 TAPEGRAD_SLOT(conv_forward);
 TAPEGRAD_SLOT(conv_input_gradient);
 TAPEGRAD_SLOT(conv_weight_gradient);
+TAPEGRAD_SLOT(conv_with_epilogue);
 
 namespace {
 
@@ -117,8 +119,21 @@ class Convolution {
 
 }  // namespace
 
+void convolve(const Array& x, const Array& weight, const ConvGeometry& geometry,
+              const ConvEpilogue& epilogue, const Array& y) {
+  if (slots::conv_with_epilogue.try_tuned(x, weight, geometry, epilogue, y)) return;
+  const auto& [bias, residual, relu] = epilogue;
+  if (residual && residual.storage() != y.storage()) copy(residual, y);
+  slots::conv_forward(x, weight, bias, geometry, {y, residual.defined()});
+  if (relu) elementwise_into({.function = Function::relu}, y, {}, y);
+}
+
 Array conv(const Array& x, const Array& weight, const Array& bias, const ConvOptions& options) {
-  return Convolution(x, weight, options).forward(slots::conv_forward, x, weight, bias);
+  const auto finished = [&](const Array& volume, const Array& filters, const Array& biases,
+                            const ConvGeometry& geometry, const Array& y) {
+    convolve(volume, filters, geometry, {.bias = biases, .relu = options.relu}, y);
+  };
+  return Convolution(x, weight, options).forward(finished, x, weight, bias);
 }
 
 void conv_backward_input(const Array& dy, const Array& weight, const ConvOptions& options,

@@ -9,6 +9,7 @@ namespace tapegrad::kernels {
 
 TAPEGRAD_SLOT(copy);
 TAPEGRAD_SLOT(fill);
+TAPEGRAD_SLOT(accumulate);
 
 namespace {
 
@@ -48,11 +49,11 @@ void copy(const Array& from, const Array& to) {
 
 void assign(const Array& from, const Gradient& to) {
   if (!to) return;
-  if (to.add) {
-    elementwise_into({}, kernels::to(from, to.array.dtype()), {}, to);
-  } else {
-    copy(from, to.array);
-  }
+  if (!to.add) return copy(from, to.array);
+  const bool fits = from.device() == to.array.device() &&
+                    broadcast_shape("assign", from.shape(), to.array.shape()) == to.array.shape();
+  if (fits && slots::accumulate.try_tuned(to.array, from)) return;
+  elementwise_into({}, kernels::to(from, to.array.dtype()), {}, to);
 }
 
 void fill(const Array& x, double value) {

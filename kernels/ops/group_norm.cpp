@@ -9,6 +9,8 @@ namespace tapegrad::kernels {
 TAPEGRAD_SLOT(group_moments);
 TAPEGRAD_SLOT(group_normalize);
 TAPEGRAD_SLOT(group_normalize_backward);
+TAPEGRAD_SLOT(fused_group_norm);
+TAPEGRAD_SLOT(fused_group_norm_backward);
 
 namespace {
 
@@ -19,6 +21,14 @@ Array as_pixels(const Array& x) {
 
 Array statistics(const Array& x, int64_t columns) {
   return Array::empty({x.size(0), columns}, full_precision(x.dtype()), x.device());
+}
+
+/// The pixels of x with the norm's shift added, for the slots that do not take one.
+Array shifted_pixels(const Array& x, const Normalization& norm) {
+  if (!norm.shift) return as_pixels(x);
+  Array sum = clone(as_pixels(x));
+  assign(norm.shift.unsqueeze(2), {sum, true});
+  return sum;
 }
 
 void check_arguments(const Check& check, const Array& x, const Array& weight, const Array& bias,
@@ -34,37 +44,62 @@ void check_arguments(const Check& check, const Array& x, const Array& weight, co
 
 }  // namespace
 
-Moments group_moments(const Array& x, int64_t groups, double eps) {
-  Moments moments{.mean = statistics(x, groups), .rstd = statistics(x, groups)};
+Moments empty_moments(const Array& x, int64_t groups) {
+  return {.mean = statistics(x, groups), .rstd = statistics(x, groups)};
+}
+
+void measure_groups(const Array& x, double eps, const Moments& moments) {
   if (x.numel() > 0) slots::group_moments(as_pixels(x), eps, moments);
-  return moments;
 }
 
 Array group_normalize(const Array& x, const Normalization& norm) {
   Array y = empty_channels_last(x.shape(), x);
-  if (x.numel() > 0) slots::group_normalize(as_pixels(x), norm, as_pixels(y));
+  if (x.numel() > 0) slots::group_normalize(shifted_pixels(x, norm), norm, as_pixels(y));
+  return y;
+}
+
+Array measure_and_normalize(const Array& x, double eps, const Normalization& norm) {
+  Array y = empty_channels_last(x.shape(), x);
+  if (x.numel() == 0 || slots::fused_group_norm.try_tuned(as_pixels(x), eps, norm, as_pixels(y)))
+    return y;
+  const Array pixels = shifted_pixels(x, norm);
+  slots::group_moments(pixels, eps, norm.moments);
+  slots::group_normalize(pixels, norm, as_pixels(y));
   return y;
 }
 
 AffineGradients group_normalize_backward(const Array& x, const Normalization& norm, const Array& dy,
-                                         const Gradient& dx) {
+                                         const Gradient& dx, const Array& addend) {
   AffineGradients affine{.weight = statistics(x, x.size(1)), .bias = statistics(x, x.size(1))};
   if (x.numel() == 0) return {zeros_like(affine.weight.layout()), zeros_like(affine.bias.layout())};
+  if (norm.shift && dx) affine.shift = statistics(x, x.size(1));
+  const Array pixels = as_pixels(x);
+  const Array slopes = as_pixels(dy);
+  Array unadded = addend;
   write_in_order(dx, channels_last(x.dim()), [&](const Gradient& out) {
-    slots::group_normalize_backward(as_pixels(x), norm, as_pixels(dy),
-                                    {as_pixels(out.array), out.add}, affine);
+    const Array result = as_pixels(out.array);
+    const bool takes_addend =
+        out && !out.add && addend && addend.layout().has_order(channels_last(x.dim()));
+    const Array added = out.add ? result : as_pixels(takes_addend ? addend : Array());
+    if (slots::fused_group_norm_backward.try_tuned(pixels, norm, slopes, added, result, affine)) {
+      if (takes_addend) unadded = {};
+      return;
+    }
+    slots::group_normalize_backward(shifted_pixels(pixels, norm), norm, slopes, {result, out.add},
+                                    affine);
+    if (affine.shift) sum_to(result, affine.shift.unsqueeze(2));
   });
+  if (unadded) assign(unadded, {dx.array, true});
   return affine;
 }
 
 NormResult group_norm(const Array& x, const Array& weight, const Array& bias,
                       const GroupNormOptions& options) {
   check_arguments(Check("group_norm"), x, weight, bias, options);
-  const Array ordered = to_channels_last(x);
-  const Moments moments = group_moments(ordered, options.groups, options.eps);
-  const Normalization norm{moments, for_each_sample(weight, x), for_each_sample(bias, x),
-                           options.silu};
-  return {.y = group_normalize(ordered, norm), .moments = moments};
+  const Normalization norm{empty_moments(x, options.groups), for_each_sample(weight, x),
+                           for_each_sample(bias, x), options.silu};
+  return {.y = measure_and_normalize(to_channels_last(x), options.eps, norm),
+          .moments = norm.moments};
 }
 
 void group_norm_backward(const Array& x, const Array& weight, const Array& bias,

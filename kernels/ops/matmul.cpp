@@ -9,6 +9,7 @@
 namespace tapegrad::kernels {
 
 TAPEGRAD_SLOT(matmul);
+TAPEGRAD_SLOT(linear);
 
 namespace {
 
@@ -100,8 +101,14 @@ void matmul_backward(const Array& a, const Array& b, const Array& dy, const Grad
 Array linear(const Array& x, const Array& weight, const Array& bias) {
   Array y = Array::empty(linear_shape(x, weight), x.dtype(), x.device());
   Check("linear").parameter("bias", bias, {weight.size(0)}, x);
+  const Array rows = as_rows(x);
+  const Array cast = to(weight, x.dtype());
+  if (bias && rows.numel() > 0 && y.numel() > 0 &&
+      slots::linear.try_tuned(rows, cast, bias, as_rows(y))) {
+    return y;
+  }
   if (bias) copy(bias, y);
-  multiply(as_rows(x), to(weight, x.dtype()).transpose(0, 1), {as_rows(y), bias.defined()});
+  multiply(rows, cast.transpose(0, 1), {as_rows(y), bias.defined()});
   return y;
 }
 

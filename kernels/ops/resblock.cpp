@@ -77,29 +77,41 @@ Array sum_of_present(const Array& a, const Array& b) {
   return precise(a ? a : b);
 }
 
+/// A CPU normalises as it convolves, and again for the backward. A GPU has time for neither: it
+/// keeps both activations, and leaves the shift to the second norm, where it costs nothing.
+bool keeps_activations(const Array& x) { return x.device() == cuda; }
+
 /// Half of the block: group norm, SiLU, dropout and a 3x3 convolution.
 struct Stage {
   Array x;
   Normalization norm;
   Array weight;
+  /// The convolution's input, if it was kept.
+  Array kept = {};
   double dropout = 0;
   Draw draw = {};
 
-  Array activation() const {
-    const Array active = group_normalize(x, norm);
+  Array dropped(const Array& active) const {
     return dropout > 0 ? kernels::dropout(active, draw, dropout) : active;
   }
 
-  void forward(const Array& bias, const Array& residual, const Array& y) const {
-    const Array biases = for_each_sample(bias, x);
-    if (dropout == 0 && slots::normalized_conv_forward.try_tuned(
-                            as_volume(x), norm, as_volume(weight), biases,
-                            residual ? as_volume(residual) : residual, as_volume(y))) {
+  Array activation() const { return kept ? kept : dropped(group_normalize(x, norm)); }
+
+  /// Fills the moments too.
+  void forward(double eps, const Array& bias, const Array& residual, const Array& y) {
+    const ConvEpilogue epilogue = {for_each_sample(bias, x),
+                                   residual ? as_volume(residual) : residual};
+    if (keeps_activations(x)) {
+      kept = dropped(measure_and_normalize(x, eps, norm));
+    } else {
+      measure_groups(x, eps, norm.moments);
+    }
+    if (dropout == 0 &&
+        slots::normalized_conv_forward.try_tuned(as_volume(x), norm, as_volume(weight),
+                                                 epilogue.bias, epilogue.residual, as_volume(y))) {
       return;
     }
-    if (residual && residual.storage() != y.storage()) copy(residual, y);
-    slots::conv_forward(as_volume(activation()), as_volume(weight), biases, same_size_3x3,
-                        {as_volume(y), residual.defined()});
+    convolve(as_volume(activation()), as_volume(weight), same_size_3x3, epilogue, as_volume(y));
   }
 
   void backward_weight(const Array& dy, const Array& dweight) const {
@@ -121,10 +133,11 @@ struct Stage {
   }
 };
 
-Stage first_stage(const Array& x, const Parameters& p, const Moments& moments) {
+Stage first_stage(const Array& x, const ResblockState& state, const Parameters& p) {
   return {.x = x,
-          .norm = {moments, for_each_sample(p.gamma1, x), for_each_sample(p.beta1, x), true},
-          .weight = p.weight1};
+          .norm = {state.norm1, for_each_sample(p.gamma1, x), for_each_sample(p.beta1, x), true},
+          .weight = p.weight1,
+          .kept = state.active1};
 }
 
 /// values (1 + norm_scale), which is how the scale folds into the second norm's gamma and beta.
@@ -139,34 +152,42 @@ Stage second_stage(const ResblockState& state, const Parameters& p, double dropo
   const Array bias = sum_of_present(scaled(p.beta2, p), p.norm_shift);
   return {.x = h,
           .norm = {state.norm2, for_each_sample(scaled(p.gamma2, p), h), for_each_sample(bias, h),
-                   true},
+                   true, keeps_activations(h) ? for_each_sample(p.shift, h) : Array()},
           .weight = p.weight2,
+          .kept = state.active2,
           .dropout = dropout,
           .draw = draw};
 }
 
-ResblockState compute_state(const Array& x, const Parameters& p, const ResblockOptions& options,
-                            const Shape& shape) {
+/// All but the second norm's moments and activation.
+ResblockState first_half(const Array& x, const Parameters& p, const ResblockOptions& options,
+                         const Shape& shape) {
   ResblockState state{.hidden = empty_channels_last(shape, x),
-                      .norm1 = group_moments(x, options.groups, options.eps)};
-  if (x.numel() > 0) {
-    first_stage(x, p, state.norm1).forward(sum_of_present(p.bias1, p.shift), {}, state.hidden);
-  }
-  state.norm2 = group_moments(state.hidden, options.groups, options.eps);
+                      .norm1 = empty_moments(x, options.groups),
+                      .norm2 = empty_moments(x, options.groups)};
+  if (x.numel() == 0) return state;
+  Stage first = first_stage(x, state, p);
+  first.forward(options.eps, keeps_activations(x) ? p.bias1 : sum_of_present(p.bias1, p.shift), {},
+                state.hidden);
+  state.active1 = first.kept;
   return state;
 }
 
 /// Adds per-sample gradients (N, C) to a gradient that may be shared by all samples.
 void accumulate(const Array& per_sample, const Array& gradient) {
   if (!gradient) return;
+  if (gradient.shape() == per_sample.shape()) return assign(per_sample, {gradient, true});
   sum_to(to(per_sample, gradient.dtype()), {gradient, true});
 }
 
 /// Adds the sums of dy over its pixels to two gradients.
 void backward_biases(const Array& dy, const Array& first, const Array& second) {
   if (!first && !second) return;
-  const Array sums = Array::empty(dy.shape().slice(0, 2), full_precision(dy.dtype()), dy.device());
-  sum_to(dy, sums.unsqueeze(2).unsqueeze(2));
+  Array sums = dy.select(3, 0).select(2, 0);
+  if (sums.numel() < dy.numel() || is_half(dy.dtype())) {
+    sums = Array::empty(sums.shape(), full_precision(dy.dtype()), dy.device());
+    sum_to(dy, sums.unsqueeze(2).unsqueeze(2));
+  }
   accumulate(sums, first);
   accumulate(sums, second);
 }
@@ -181,8 +202,11 @@ void backward_second_affine(const AffineGradients& affine, const Parameters& p,
   accumulate(elementwise(times, affine.bias, p.beta2), d.norm_scale);
 }
 
-void check_state(const Check& check, const ResblockState& state, const Array& dy, int64_t groups) {
+void check_state(const Check& check, const ResblockState& state, const Array& x, const Array& dy,
+                 int64_t groups) {
   check.activation("the state's hidden", state.hidden, dy.shape(), dy);
+  check.activation("the state's active1", state.active1, x.shape(), x);
+  check.activation("the state's active2", state.active2, dy.shape(), dy);
   for (const Array& moment :
        {state.norm1.mean, state.norm1.rstd, state.norm2.mean, state.norm2.rstd}) {
     check.present("each moment of the state", moment);
@@ -196,11 +220,12 @@ ResblockResult resblock(const Array& x_given, const Parameters& p, const Resbloc
                         const Draw& draw) {
   const Shape shape = result_shape(x_given, p, options);
   const Array x = to_channels_last(x_given);
-  ResblockResult result{.state = compute_state(x, p, options, shape)};
+  ResblockResult result{.state = first_half(x, p, options, shape)};
   result.y = p.skip_weight ? conv(x, p.skip_weight, p.skip_bias, {}) : Array::empty_like(x);
   if (x.numel() > 0) {
-    second_stage(result.state, p, options.dropout, draw)
-        .forward(p.bias2, p.skip_weight ? result.y : x, result.y);
+    Stage second = second_stage(result.state, p, options.dropout, draw);
+    second.forward(options.eps, p.bias2, p.skip_weight ? result.y : x, result.y);
+    result.state.active2 = second.kept;
   }
   return result;
 }
@@ -213,13 +238,14 @@ void resblock_backward(const Array& x_given, const Parameters& p, const Resblock
   check.incoming(dy, shape, x_given);
   check.gradient("dx", dx, x_given);
   check_shapes(check, x_given, shape[1], d);
-  if (kept_state.hidden) check_state(check, kept_state, dy, options.groups);
+  if (kept_state.hidden) check_state(check, kept_state, x_given, dy, options.groups);
   if (x_given.numel() == 0) return;
 
   const Array x = to_channels_last(x_given);
-  const ResblockState state = kept_state.hidden ? kept_state : compute_state(x, p, options, shape);
-  const Stage first = first_stage(x, p, state.norm1);
+  const ResblockState state = kept_state.hidden ? kept_state : first_half(x, p, options, shape);
+  const Stage first = first_stage(x, state, p);
   const Stage second = second_stage(state, p, options.dropout, draw);
+  if (!kept_state.hidden) measure_and_normalize(second.x, options.eps, second.norm);
 
   backward_biases(dy, d.bias2, d.skip_bias);
   conv_backward_weight(x, dy, {}, d.skip_weight);
@@ -229,21 +255,24 @@ void resblock_backward(const Array& x_given, const Parameters& p, const Resblock
   const bool needs_dh = needs_first_norm || d.weight1 || d.bias1 || d.shift;
   if (!needs_dh && !d.gamma2 && !d.beta2 && !d.norm_scale && !d.norm_shift) return;
   const Array dh = second.backward_activation(dy);
-  backward_second_affine(
-      group_normalize_backward(second.x, second.norm, dh, needs_dh ? dh : Array()), p, d);
-  backward_biases(dh, d.bias1, d.shift);
+  const AffineGradients second_affine =
+      group_normalize_backward(second.x, second.norm, dh, needs_dh ? dh : Array());
+  backward_second_affine(second_affine, p, d);
+  backward_biases(second_affine.shift ? second_affine.shift.unsqueeze(2).unsqueeze(2) : dh, d.bias1,
+                  d.shift);
   first.backward_weight(dh, d.weight1);
 
   if (!needs_first_norm) return;
-  const Array dactive = first.backward_activation(dh, dx.add ? Array() : dx.array);
-  const AffineGradients affine = group_normalize_backward(x, first.norm, dactive, dx);
+  // On a GPU the skip's gradient comes first, so that it runs beside the others.
+  const bool skip_leads = p.skip_weight && keeps_activations(x);
+  if (skip_leads) conv_backward_input(dy, p.skip_weight, {}, dx);
+  const Gradient rest = {dx.array, dx.add || skip_leads};
+  const Array dactive = first.backward_activation(dh, rest.add ? Array() : dx.array);
+  const AffineGradients affine =
+      group_normalize_backward(x, first.norm, dactive, rest, p.skip_weight ? Array() : dy);
   accumulate(affine.weight, d.gamma1);
   accumulate(affine.bias, d.beta1);
-  if (p.skip_weight) {
-    conv_backward_input(dy, p.skip_weight, {}, {dx.array, true});
-  } else {
-    assign(dy, {dx.array, true});
-  }
+  if (p.skip_weight && !skip_leads) conv_backward_input(dy, p.skip_weight, {}, {dx.array, true});
 }
 
 }  // namespace tapegrad::kernels

@@ -42,7 +42,7 @@ Array scores(const AttentionInputs& in) {
 template <class R>
 void to_probabilities(const Array& scores, const Array& log_sums) {
   R* score = scores.data<R>();
-  const R* log_sum = log_sums.data<R>();
+  const R* log_sum = log_sums.data<const R>();
   const int64_t keys = scores.size(3);
   for_each(scores.numel(), 16, [=] TAPEGRAD_HD(int64_t i) {
     score[i] = score[i] == hidden<R> ? 0 : std::exp(score[i] - log_sum[i / keys]);
@@ -53,7 +53,7 @@ template <class T>
 void attention(const Array& query, const AttentionInputs& in, const AttentionResult& result) {
   using R = Real<T>;
   const Array weights = scores<R>(in);
-  const R* score = weights.data<R>();
+  const R* score = weights.data<const R>();
   R* log_sum = result.log_sum.data<R>();
   const int64_t rows = result.log_sum.numel();
   const int64_t keys = weights.size(3);
@@ -82,7 +82,7 @@ void attention_backward(const Array& dy, const AttentionInputs& in, const Attent
 
   const Array dweights = product(dy, in.value.transpose(2, 3));
   const Array averages = Array::empty_like(result.log_sum);
-  const R* p = weights.data<R>();
+  const R* p = weights.data<const R>();
   R* dp = dweights.data<R>();
   R* average = averages.data<R>();
   const int64_t keys = weights.size(3);

@@ -25,7 +25,7 @@ TAPEGRAD_HD To convert(From value) {
 template <class To, class From>
 void copy_converted(const Array& to, const Array& from) {
   To* target = to.data<To>();
-  const From* source = from.data<From>();
+  const From* source = from.data<const From>();
   for_each(Loop(to, from),
            [=] TAPEGRAD_HD(const Offsets& at) { target[at[0]] = convert<To>(source[at[1]]); });
 }

@@ -8,9 +8,9 @@ template <class T, Part Wanted>
 void compute(const Array& out, bool add, const Elementwise& f, const Operands& operands) {
   using R = Real<T>;
   T* result = out.data<T>();
-  const T* a = operands.a.data<T>();
-  const T* b = operands.b ? operands.b.data<T>() : a;
-  const T* dy = operands.dy ? operands.dy.data<T>() : a;
+  const T* a = operands.a.data<const T>();
+  const T* b = operands.b ? operands.b.data<const T>() : a;
+  const T* dy = operands.dy ? operands.dy.data<const T>() : a;
   const Function function = f.function;
   const auto p = static_cast<R>(f.p);
   const auto q = static_cast<R>(f.q);

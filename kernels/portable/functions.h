@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <type_traits>
 
 #include "kernels/slots/elementwise.h"
 
@@ -19,6 +20,10 @@ TAPEGRAD_INLINE V select(bool condition, V yes, V no) {
 
 template <class V>
 TAPEGRAD_INLINE V sigmoid(V x) {
+#ifdef __CUDA_ARCH__
+  // Five instructions in the place of twenty, and within a few units in the last place.
+  if constexpr (std::is_same_v<V, float>) return __fdividef(1, 1 + __expf(-x));
+#endif
   return 1 / (1 + exp(-x));
 }
 

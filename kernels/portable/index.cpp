@@ -16,8 +16,8 @@ TAPEGRAD_HD int64_t clamped(int64_t index, int64_t last) {
 
 template <class T>
 void gather(const Array& x, const Array& index, int dim, const Array& y) {
-  const T* in = x.data<T>();
-  const auto* positions = index.data<int64_t>();
+  const T* in = x.data<const T>();
+  const auto* positions = index.data<const int64_t>();
   T* out = y.data<T>();
   const int64_t last = x.size(dim) - 1;
   const int64_t stride = x.stride(dim);
@@ -30,8 +30,8 @@ void gather(const Array& x, const Array& index, int dim, const Array& y) {
 template <class T>
 void gather_backward(const Array& dy, const Array& index, int dim, const Array& sums) {
   const Rows rows(first_entry(dy, dim), dy, index, origins(sums, index, dim));
-  const T* in = dy.data<T>();
-  const auto* positions = index.data<int64_t>();
+  const T* in = dy.data<const T>();
+  const auto* positions = index.data<const int64_t>();
   auto* out = sums.data<Real<T>>();
   const int64_t last = sums.size(dim) - 1;
   const int64_t stride = sums.stride(dim);
@@ -51,7 +51,7 @@ void scatter_origins(const Array& places, const Array& index, const int& dim) {
            [=] TAPEGRAD_HD(const Offsets& at) { out[at[0]] = at[1]; });
 
   const Rows rows(first_entry(index, dim), index, origins(places, index, dim));
-  const auto* positions = index.data<int64_t>();
+  const auto* positions = index.data<const int64_t>();
   const int64_t size = places.size(dim);
   const int64_t stride = places.stride(dim);
   for_each(rows.count(), 4 * rows.length(), [=] TAPEGRAD_HD(int64_t row) {
@@ -65,9 +65,9 @@ void scatter_origins(const Array& places, const Array& index, const int& dim) {
 template <class T>
 void where(const Array& y, const Array& condition, const Array& a, const Array& b) {
   T* out = y.data<T>();
-  const auto* chosen = condition.data<uint8_t>();
-  const T* yes = a.data<T>();
-  const T* no = b.data<T>();
+  const auto* chosen = condition.data<const uint8_t>();
+  const T* yes = a.data<const T>();
+  const T* no = b.data<const T>();
   for_each(Loop(y, condition, a, b), [=] TAPEGRAD_HD(const Offsets& at) {
     out[at[0]] = chosen[at[1]] != 0 ? yes[at[2]] : no[at[3]];
   });
@@ -75,7 +75,7 @@ void where(const Array& y, const Array& condition, const Array& a, const Array& 
 
 template <class T>
 void flip(const Array& x, const Shape& dims, const Array& y) {
-  const T* in = x.data<T>();
+  const T* in = x.data<const T>();
   Shape backwards = x.strides();
   for (const int64_t dim : dims) {
     in += (x.shape()[dim] - 1) * backwards[dim];

@@ -31,7 +31,7 @@ void measure(const Array& x, const Norm& norm, const Array& variance) {
   using R = Real<T>;
   const Rows rows(norm.moments.rstd, x);
   const Scaling<R> scaling(norm);
-  const T* in = x.data<T>();
+  const T* in = x.data<const T>();
   R* variances = data_or_null<R>(variance);
   const auto count = static_cast<Sum<T>>(rows.length());
   const auto eps = static_cast<Sum<T>>(norm.eps);
@@ -59,7 +59,7 @@ template <class T>
 void batch_norm(const Array& x, const Norm& norm, const Array& y, const Array& variance) {
   if (norm.divisor != Divisor::given) measure<T>(x, norm, variance);
   const Scaling<Real<T>> scaling(norm);
-  const T* in = x.data<T>();
+  const T* in = x.data<const T>();
   T* out = y.data<T>();
   for_each(Loop(y, x, norm.moments.rstd, norm.weight ? norm.weight : norm.bias),
            [=] TAPEGRAD_HD(const Offsets& at) {
@@ -80,8 +80,8 @@ void sum_gradients(const Array& x, const Norm& norm, const Array& dy, const Norm
   using Pair = SumPair<Sum<T>>;
   const Rows rows(sums.dweight, x, norm.moments.rstd, norm.weight);
   const Scaling<R> scaling(norm);
-  const T* in = x.data<T>();
-  const T* slopes = dy.data<T>();
+  const T* in = x.data<const T>();
+  const T* slopes = dy.data<const T>();
   R* along = sums.dweight.data<R>();
   R* plain = sums.dbias.data<R>();
   sum_rows<Pair>(
@@ -103,10 +103,10 @@ void input_gradient(const Array& x, const Norm& norm, const Array& dy, const Nor
                     bool weighted, const Gradient& dx) {
   using R = Real<T>;
   const Scaling<R> scaling(norm);
-  const T* in = x.data<T>();
-  const T* slopes = dy.data<T>();
-  const R* along = data_or_null<R>(sums.dweight);
-  const R* plain = data_or_null<R>(sums.dbias);
+  const T* in = x.data<const T>();
+  const T* slopes = dy.data<const T>();
+  const R* along = data_or_null<const R>(sums.dweight);
+  const R* plain = data_or_null<const R>(sums.dbias);
   T* out = dx.array.data<T>();
   const Divisor divisor = norm.divisor;
   const R share = R(norm.moments.rstd.numel()) / R(x.numel());

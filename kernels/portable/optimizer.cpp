@@ -10,7 +10,7 @@ constexpr int64_t norm_block = 4096;
 /// Writes the sum of squares of each block of x.
 template <class T>
 void sum_squares(const Array& x, double* sums) {
-  const T* values = x.data<T>();
+  const T* values = x.data<const T>();
   const int64_t count = x.numel();
   sum_rows<double>(
       ceil_div(count, norm_block), std::min(count, norm_block),
@@ -78,7 +78,7 @@ void plan_step(const Array& array, const double& max_norm, const optim::EmaOptio
 template <class T>
 void update_one(const double* control, const ParameterUpdate& update) {
   const UpdateTarget<T> target(update);
-  const double* lr = update.lr.data<double>();
+  const double* lr = update.lr.data<const double>();
   auto* steps = update.steps.data<double>();
   const UpdateRule rule = update.rule;
 

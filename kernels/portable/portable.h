@@ -7,7 +7,7 @@
 
 #include "core/arithmetic.h"
 
-#ifdef TAPEGRAD_GRID
+#ifdef TAPEGRAD_ON_GPU
 #include "kernels/cuda/launch.h"
 #else
 #include "kernels/portable/launch.h"

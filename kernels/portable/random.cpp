@@ -64,7 +64,7 @@ void dropout(const Array& x, const Draw& draw, double p, const Gradient& out) {
   // A view with row-major strides, whose offsets are the logical indices.
   Shape logical = x.shape();
   for (int dim = 0; dim < x.dim(); ++dim) logical[dim] = x.shape().slice(dim + 1, x.dim()).numel();
-  const T* in = x.data<T>();
+  const T* in = x.data<const T>();
   T* result = out.array.data<T>();
   const int64_t first = first_index(x, draw);
   const auto gain = static_cast<Real<T>>(p < 1 ? 1 / (1 - p) : 0);

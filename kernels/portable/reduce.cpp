@@ -26,7 +26,7 @@ template <class T>
 void find_max(const Array& x, const Array& values, const Array& positions) {
   using Best = Candidate<Real<T>>;
   const Rows rows(values, x);
-  const T* in = x.data<T>();
+  const T* in = x.data<const T>();
   T* largest = values.data<T>();
   auto* found = data_or_null<int64_t>(positions);
   reduce_rows(
@@ -41,7 +41,7 @@ void find_max(const Array& x, const Array& values, const Array& positions) {
 template <class T>
 void cumsum(const Array& x, int dim, bool from_the_end, const Gradient& out) {
   const Rows rows(first_entry(x, dim), x, out.array);
-  const T* in = x.data<T>();
+  const T* in = x.data<const T>();
   T* sums = out.array.data<T>();
   const int64_t first = from_the_end ? rows.length() - 1 : 0;
   const int64_t step = from_the_end ? -1 : 1;
@@ -62,8 +62,8 @@ void softmax(const Array& x, int dim, bool logarithm, const Array& y) {
   find_max<T>(x, maxima, {});
 
   const Rows rows(totals, x);
-  const T* in = x.data<T>();
-  const T* largest = maxima.data<T>();
+  const T* in = x.data<const T>();
+  const T* largest = maxima.data<const T>();
   R* total = totals.data<R>();
   T* out = y.data<T>();
   sum_rows<Sum<T>>(
@@ -86,8 +86,8 @@ void softmax_backward(const Array& y, const Array& dy, int dim, bool logarithm,
   using R = Real<T>;
   const Array totals = statistics<T>(with_size(y.shape(), dim, 1));
   const Rows rows(totals, y, dy);
-  const T* result = y.data<T>();
-  const T* in = dy.data<T>();
+  const T* result = y.data<const T>();
+  const T* in = dy.data<const T>();
   R* total = totals.data<R>();
   T* out = dx.array.data<T>();
   const bool add = dx.add;

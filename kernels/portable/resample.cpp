@@ -20,7 +20,7 @@ Array corners(const Array& x) {
 template <class T>
 void resample(const Array& x, const Axis& rows, const Axis& columns, const Array& y) {
   using R = Real<T>;
-  const T* in = x.data<T>();
+  const T* in = x.data<const T>();
   T* out = y.data<T>();
   const int64_t down = x.stride(2);
   const int64_t right = x.stride(3);
@@ -41,7 +41,7 @@ void resample(const Array& x, const Axis& rows, const Axis& columns, const Array
 template <class T>
 void resample_backward(const Array& dy, const Axis& rows, const Axis& columns, const Gradient& dx) {
   using R = Real<T>;
-  const T* in = dy.data<T>();
+  const T* in = dy.data<const T>();
   T* out = dx.array.data<T>();
   const int64_t down = dy.stride(2);
   const int64_t right = dy.stride(3);
@@ -63,7 +63,7 @@ void resample_backward(const Array& dy, const Axis& rows, const Axis& columns, c
 
 template <class T>
 void repeat_2x(const Array& x, double scale, const Gradient& result) {
-  const T* in = x.data<T>();
+  const T* in = x.data<const T>();
   T* out = result.array.data<T>();
   const int64_t down = result.array.stride(2);
   const int64_t right = result.array.stride(3);
@@ -80,7 +80,7 @@ void repeat_2x(const Array& x, double scale, const Gradient& result) {
 
 template <class T>
 void sum_2x(const Array& x, double scale, const Gradient& result) {
-  const T* in = x.data<T>();
+  const T* in = x.data<const T>();
   T* out = result.array.data<T>();
   const int64_t down = x.stride(2);
   const int64_t right = x.stride(3);
@@ -96,7 +96,7 @@ template <class T>
 void max_pool(const Array& x, const Axis& rows, const Axis& columns, const Array& values,
               const Array& indices) {
   using R = Real<T>;
-  const T* in = x.data<T>();
+  const T* in = x.data<const T>();
   T* largest = values.data<T>();
   auto* found = indices.data<int64_t>();
   const int64_t down = x.stride(2);

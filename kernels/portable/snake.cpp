@@ -8,9 +8,9 @@ namespace {
 template <class T>
 void snake(const Array& x, const Array& alpha, const Array& beta, const Array& y) {
   using R = Real<T>;
-  const T* in = x.data<T>();
-  const R* a = alpha.data<R>();
-  const R* b = beta.data<R>();
+  const T* in = x.data<const T>();
+  const R* a = alpha.data<const R>();
+  const R* b = beta.data<const R>();
   T* out = y.data<T>();
   for_each(Loop(y, x, per_channel(alpha, x)), [=] TAPEGRAD_HD(const Offsets& at) {
     const R value = in[at[1]];
@@ -25,10 +25,10 @@ void snake_backward(const Array& x, const Array& alpha, const Array& beta, const
   using R = Real<T>;
   using Pair = SumPair<Sum<T>>;
   const Rows channels(per_channel(alpha, x), x, dy);
-  const T* in = x.data<T>();
-  const T* slopes = dy.data<T>();
-  const R* a = alpha.data<R>();
-  const R* b = beta.data<R>();
+  const T* in = x.data<const T>();
+  const T* slopes = dy.data<const T>();
+  const R* a = alpha.data<const R>();
+  const R* b = beta.data<const R>();
   T* out = data_or_null<T>(dx.array);
   R* totals = data_or_null<R>(sums);
   const bool add = dx.add;

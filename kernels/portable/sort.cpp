@@ -20,7 +20,7 @@ TAPEGRAD_HD int64_t ascending_key(T value) {
 
 template <class T>
 void sort_keys(const Array& x, bool descending, const Array& keys) {
-  const T* in = x.data<T>();
+  const T* in = x.data<const T>();
   auto* out = keys.data<int64_t>();
   for_each(Loop(keys, x), [=] TAPEGRAD_HD(const Offsets& at) {
     const int64_t key = ascending_key(in[at[1]]);

@@ -27,8 +27,8 @@ void hann_window(const Array& window, int64_t length) {
 template <class T>
 void split_frames(const Array& x, const Array& window, const Framing& framing,
                   const Array& frames) {
-  const T* samples = x.data<T>();
-  const T* weights = window.data<T>();
+  const T* samples = x.data<const T>();
+  const T* weights = window.data<const T>();
   T* out = frames.data<T>();
   const int64_t last = x.size(1) - 1;
   const int64_t stride = x.stride(1);
@@ -61,7 +61,7 @@ template <class T>
 void overlap_add(const Array& frames, const Array& window, const Framing& framing,
                  const Gradient& x) {
   const View<T, 3> parts(frames);
-  const T* weights = window.data<T>();
+  const T* weights = window.data<const T>();
   T* out = x.array.data<T>();
   const bool add = x.add;
   const int64_t last = x.array.size(1) - 1;
@@ -83,7 +83,7 @@ void overlap_add(const Array& frames, const Array& window, const Framing& framin
 
 template <class T>
 void weigh_bins(const Array& spectra, int64_t n, double real, double complex, const Array& out) {
-  const T* in = spectra.data<T>();
+  const T* in = spectra.data<const T>();
   T* result = out.data<T>();
   const int64_t in_pair = spectra.stride(-1);
   const int64_t out_pair = out.stride(-1);
@@ -99,7 +99,7 @@ void weigh_bins(const Array& spectra, int64_t n, double real, double complex, co
 
 template <class T>
 void magnitude(const Array& z, const Array& y) {
-  const T* pairs = z.data<T>();
+  const T* pairs = z.data<const T>();
   T* out = y.data<T>();
   const int64_t pair = z.stride(-1);
   for_each(Loop(y, z.select(-1, 0)), [=] TAPEGRAD_HD(const Offsets& at) {
@@ -112,9 +112,9 @@ void magnitude(const Array& z, const Array& y) {
 
 template <class T>
 void magnitude_backward(const Array& z, const Array& y, const Array& dy, const Gradient& dz) {
-  const T* pairs = z.data<T>();
-  const T* lengths = y.data<T>();
-  const T* incoming = dy.data<T>();
+  const T* pairs = z.data<const T>();
+  const T* lengths = y.data<const T>();
+  const T* incoming = dy.data<const T>();
   T* out = dz.array.data<T>();
   const bool add = dz.add;
   const int64_t z_pair = z.stride(-1);

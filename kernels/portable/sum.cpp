@@ -8,7 +8,7 @@ namespace {
 template <class T>
 void sum_to(const Array& x, const Gradient& out, double scale) {
   const Reduction walk(x, out.array);
-  const T* terms = x.data<T>();
+  const T* terms = x.data<const T>();
   auto* sums = out.array.data<Real<T>>();
   const bool add = out.add;
   sum_rows<Sum<T>>(

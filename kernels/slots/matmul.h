@@ -9,6 +9,10 @@ namespace slots {
 /// precision.
 extern constinit Kernel<Array, Gradient> matmul;
 
+/// (x (M, K), weight (N, K) in x's type, bias (N), contiguous y), none of them empty. It adds the
+/// bias as it writes y, and has no plain kernel.
+extern constinit Kernel<Array, Array, Array> linear;
+
 }  // namespace slots
 
 /// a times b into `out`, summed over the leading dimensions that it has once. Nothing is checked.

@@ -36,6 +36,12 @@ Tensor add_pointwise(const Tensor& total, const Tensor& x, const Tensor& weight,
                 });
 }
 
+/// relu(layer(x)) for a kernel of 1, in one op unless a hook is to see the layer's own result.
+Tensor rectified(const Conv1d& layer, const Tensor& x) {
+  return layer.has_hooks() ? relu(layer(x))
+                           : conv1d(x, layer.next_weight(), layer.bias, {.relu = true});
+}
+
 Tensor band_taps(int64_t n_mels) {
   const Tensor bands = arange(n_mels);
   const Tensor tap = bands.view({1, -1, 1}) - bands.view({-1, 1, 1}) + 1;
@@ -130,7 +136,7 @@ Tensor DiffWave::operator()(const Tensor& wave, const Tensor& timesteps, const T
   // x carries the time shift of the layer that reads it. Swapping one shift for the next is then
   // part of a bias, and takes no pass of its own.
   Tensor shift = layers_[0].time(time);
-  Tensor x = relu(conv_in_(wave)) + shift.to(wave.dtype()).unsqueeze(2);
+  Tensor x = rectified(conv_in_, wave) + shift.to(wave.dtype()).unsqueeze(2);
   Tensor skips;
   for (size_t i = 0; i < layers_.size(); ++i) {
     const ResidualLayer& layer = layers_[i];
@@ -146,7 +152,7 @@ Tensor DiffWave::operator()(const Tensor& wave, const Tensor& timesteps, const T
     x = add_pointwise(x * residual_scale, gated, out_weight.narrow(0, 0, c) * residual_scale,
                       bias + shift);
   }
-  return conv_out_(relu(conv_skip_(skips)));
+  return conv_out_(rectified(conv_skip_, skips));
 }
 
 }  // namespace tapegrad::nn

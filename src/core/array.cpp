@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/access.h"
 #include "core/allocator.h"
 #include "core/check.h"
 #include "core/watcher.h"
@@ -29,6 +30,14 @@ std::shared_ptr<Storage> new_storage(Device device, int64_t bytes) {
   return watcher() != nullptr ? watcher()->allocate(bytes) : gpu_storage(bytes);
 }
 
+void report(const Array& x, const std::byte* first, bool writes) {
+  if (watcher() == nullptr) return;
+  watcher()->use(x.storage());
+  if (std::vector<Access>* accesses = AccessScope::current()) {
+    accesses->emplace_back(reinterpret_cast<uintptr_t>(first), x.layout(), writes);
+  }
+}
+
 }  // namespace
 
 Watcher*& watcher() {
@@ -41,9 +50,8 @@ std::shared_ptr<Storage> gpu_storage(int64_t bytes) {
   return std::make_shared<Storage>(Storage{.data = owner->data, .owner = owner});
 }
 
-void Array::report_use() const {
-  if (watcher() != nullptr) watcher()->use(storage_);
-}
+void Array::report_use() const { report(*this, data_, true); }
+void Array::report_read() const { report(*this, data_, false); }
 
 Array Array::empty(const Shape& shape, Dtype dtype, Device device) {
   return empty(shape, row_major(shape.size()), dtype, device);

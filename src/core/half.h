@@ -7,6 +7,7 @@
 #include "tapegrad/core/dtype.h"
 
 #ifdef __CUDACC__
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #endif
 
@@ -26,11 +27,15 @@ struct BFloat16 {
   uint16_t bits;
 
   BFloat16() = default;
+#ifdef __CUDA_ARCH__
+  __device__ BFloat16(float value) : bits(__bfloat16_as_ushort(__float2bfloat16_rn(value))) {}
+#else
   TAPEGRAD_HD BFloat16(float value) {
     const auto wide = same_bits<uint32_t>(value);
     const bool is_nan = (wide & 0x7FFFFFFFU) > 0x7F800000U;
     bits = is_nan ? 0x7FC0U : (wide + 0x7FFFU + ((wide >> 16U) & 1U)) >> 16U;
   }
+#endif
   TAPEGRAD_HD operator float() const { return same_bits<float>(uint32_t{bits} << 16U); }
 };
 

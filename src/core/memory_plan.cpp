@@ -8,6 +8,17 @@
 
 namespace tapegrad {
 
+int64_t most_in_use(std::span<const Lifetime> lifetimes) {
+  std::map<int64_t, int64_t> changes;
+  for (const auto& [bytes, begin, end] : lifetimes) {
+    changes[begin] += bytes;
+    changes[end] -= bytes;
+  }
+  int64_t most = 0;
+  for (int64_t now = 0; const auto& [time, change] : changes) most = std::max(most, now += change);
+  return most;
+}
+
 MemoryPlan plan_memory(std::span<const Lifetime> lifetimes) {
   // The largest go first, and each takes the lowest gap that is free for all of its time.
   std::vector<size_t> order(lifetimes.size());

@@ -22,6 +22,9 @@ struct MemoryPlan {
   int64_t bytes = 0;
 };
 
+/// The most bytes that are in use at one time.
+int64_t most_in_use(std::span<const Lifetime> lifetimes);
+
 /// Packs allocations so that those in use at the same time never overlap.
 MemoryPlan plan_memory(std::span<const Lifetime> lifetimes);
 

@@ -12,37 +12,37 @@ if(NOT TAPEGRAD_CUDA)
   return()
 endif()
 
-# The back end once more, with host/ in the place of the GPU. Loading this library makes it the
-# `cuda` device, so it is built only on request and never installed.
-file(GLOB host_sources CONFIGURE_DEPENDS host/*.cpp)
-add_library(host_gpu SHARED EXCLUDE_FROM_ALL ${TAPEGRAD_CUDA_KERNELS} ${TAPEGRAD_CUDA_HOST}
-                                             ${host_sources})
-compile_by_folder(host_gpu)
-target_include_directories(host_gpu PRIVATE ..)
-target_compile_definitions(host_gpu PRIVATE TAPEGRAD_GRID="cuda/host/grid.h")
-target_compile_options(host_gpu PRIVATE -O1 -g1 -fsanitize=address)
-target_link_libraries(host_gpu PRIVATE tapegrad_internal tapegrad_cuda_settings)
-target_link_options(host_gpu PUBLIC -fsanitize=address)
-set_target_properties(host_gpu PROPERTIES LIBRARY_OUTPUT_DIRECTORY ..)
+# The back end, linked to simulator/ in the place of CUDA. Loading this library makes it the `cuda`
+# device, so it is built only on request and never installed.
+file(GLOB simulator_sources CONFIGURE_DEPENDS simulator/*.cpp ptx/*.cpp)
+find_library(ZSTD_LIBRARY zstd)
+add_library(simulated_gpu SHARED EXCLUDE_FROM_ALL ${simulator_sources})
+compile_by_folder(simulated_gpu)
+target_include_directories(simulated_gpu PRIVATE ..)
+target_compile_options(simulated_gpu PRIVATE -O3 -march=native -ffp-contract=off)
+target_link_libraries(simulated_gpu PRIVATE tapegrad_cuda_objects tapegrad_internal CUDA::cublasLt
+                                            ${ZSTD_LIBRARY})
+target_link_options(simulated_gpu PRIVATE LINKER:--no-undefined)
+set_target_properties(simulated_gpu PROPERTIES LIBRARY_OUTPUT_DIRECTORY .. CUDA_RUNTIME_LIBRARY None)
 
-add_executable(cuda_host_tests EXCLUDE_FROM_ALL)
-target_link_libraries(cuda_host_tests PRIVATE cuda_test_objects test_support -Wl,--no-as-needed host_gpu)
-add_executable(conformance_on_host EXCLUDE_FROM_ALL $<TARGET_OBJECTS:conformance>)
-target_link_libraries(conformance_on_host PRIVATE tapegrad_internal fmt::fmt -Wl,--no-as-needed host_gpu)
-set_target_properties(cuda_host_tests conformance_on_host PROPERTIES RUNTIME_OUTPUT_DIRECTORY ..)
+add_executable(cuda_simulated_tests EXCLUDE_FROM_ALL)
+target_link_libraries(cuda_simulated_tests PRIVATE cuda_test_objects test_support -Wl,--no-as-needed simulated_gpu)
+add_executable(conformance_simulated EXCLUDE_FROM_ALL $<TARGET_OBJECTS:conformance>)
+target_link_libraries(conformance_simulated PRIVATE tapegrad_internal fmt::fmt -Wl,--no-as-needed simulated_gpu)
+set_target_properties(cuda_simulated_tests conformance_simulated PROPERTIES RUNTIME_OUTPUT_DIRECTORY ..)
 
 set(TAPEGRAD_CASES "" CACHE FILEPATH "A file of conformance cases, for the checks of the back end")
 
 foreach(order forwards backwards)
-  set(in_order ${CMAKE_COMMAND} -E env HOST_GPU_ORDER=${order} OMP_NUM_THREADS=1)
-  set(commands COMMAND ${in_order} $<TARGET_FILE:cuda_host_tests> --gtest_brief=1)
+  set(in_order ${CMAKE_COMMAND} -E env SIMULATED_GPU_ORDER=${order} OMP_NUM_THREADS=1)
+  set(commands COMMAND ${in_order} $<TARGET_FILE:cuda_simulated_tests> --gtest_brief=1)
   if(TAPEGRAD_CASES)
-    set(run_cases ${in_order} $<TARGET_FILE:conformance_on_host> ${TAPEGRAD_CASES} --device cuda)
+    set(run_cases ${in_order} $<TARGET_FILE:conformance_simulated> ${TAPEGRAD_CASES} --device cuda)
     list(APPEND commands COMMAND ${run_cases} COMMAND ${run_cases} --portable)
   endif()
   add_custom_target(check_cuda_${order} ${commands} VERBATIM)
 endforeach()
-add_custom_target(check_cuda_on_host DEPENDS check_cuda_forwards check_cuda_backwards)
+add_custom_target(check_cuda_simulated DEPENDS check_cuda_forwards check_cuda_backwards)
 
 add_custom_target(
   gpu_check_pack

@@ -15,7 +15,7 @@ class BestDevice : public GpuTest {
 
   /// Exits with 0 if `expected` is chosen, and the caller's tape and draws are left alone.
   [[noreturn]] static void choose(const char* libraries, Device expected) {
-    setenv("HOST_GPU_LIBRARIES", libraries, 1);
+    setenv("SIMULATED_GPU_LIBRARIES", libraries, 1);
     set_warning_handler({});
     manual_seed(7);
     const Tape tape;
@@ -31,7 +31,7 @@ TEST_F(BestDevice, IsAGpuThatAgreesWithTheCpu) {
 }
 
 TEST_F(BestDevice, IsTheCpuWithAWarningIfTheGpuMiscalculatesOrFails) {
-  if (!is_stand_in()) GTEST_SKIP() << "only the stand-in can be made faulty";
+  if (!is_simulated()) GTEST_SKIP() << "only the simulator can be made faulty";
   EXPECT_EXIT(choose("skew-products", cpu), testing::ExitedWithCode(0), "CPU is used: its results");
   EXPECT_EXIT(choose("skew-gradients", cpu), testing::ExitedWithCode(0), "its gradients differ");
   EXPECT_EXIT(choose("fail", cpu), testing::ExitedWithCode(0), "warning: .*CPU is used: .*cuDNN");

@@ -131,17 +131,17 @@ TEST_F(Runtime, ThreadsShareTheDevice) {
 }
 
 TEST_F(Runtime, ARefusedProblemWarnsOnceAndRunsOnThePlainKernel) {
-  if (!is_stand_in()) GTEST_SKIP() << "only the stand-in's libraries can be made to refuse";
+  if (!is_simulated()) GTEST_SKIP() << "only the simulator's libraries can be made to refuse";
   const auto work = [](Device device) {
     manual_seed(1);
     const Tensor x = randn({1, 5, 61}).to(device);
     const Tensor y = matmul(conv1d(x, randn({7, 5, 2}).to(device)), randn({60, 43}).to(device));
     return stft(y[0], {.n_fft = 22}).to(cpu);
   };
-  setenv("HOST_GPU_LIBRARIES", "refuse", 1);
+  setenv("SIMULATED_GPU_LIBRARIES", "refuse", 1);
   work(cuda);
   const Tensor result = work(cuda);
-  unsetenv("HOST_GPU_LIBRARIES");
+  unsetenv("SIMULATED_GPU_LIBRARIES");
   EXPECT_TRUE(allclose(result, work(cpu), {.atol = 1e-3}));
   for (const char* refusal : {"cuDNN refuses", "cuBLAS refuses", "cuFFT refuses"}) {
     EXPECT_EQ(take_warnings(refusal), 1) << refusal;

@@ -80,18 +80,12 @@ TEST_P(OpOnGpu, MatchesTheCpuOnThePlainKernels) {
 
 TEST_P(OpOnGpu, MatchesTheCpuThroughTheLibraries) {
   expect_as_on_cpu({float32, bfloat16, float16}, false);
-  // A library may leave an odd small shape to the plain kernel.
-  take_warnings("refuses");
 }
 
-TEST_P(OpOnGpu, MatchesTheCpuOnWideShapes) {
-  expect_as_on_cpu({float32, bfloat16}, true);
-  take_warnings("refuses");
-}
+TEST_P(OpOnGpu, MatchesTheCpuOnWideShapes) { expect_as_on_cpu({float32, bfloat16}, true); }
 
 TEST_P(OpOnGpu, MatchesTheCpuToTheSecondOrder) {
   for (const Dtype dtype : {float32, float16}) expect_as_on_cpu(dtype, false, Penalty::each_alone);
-  take_warnings("refuses");
 }
 
 INSTANTIATE_TEST_SUITE_P(, OpOnGpu, testing::ValuesIn(all_ops()),

@@ -22,7 +22,7 @@ class GpuTest : public testing::Test {
     before_ = set_warning_handler([this](std::string_view text) { warnings_.emplace_back(text); });
     if (!cuda_available()) GTEST_SKIP() << "there is no GPU";
     // Either way a new array holds NaN, rather than the right result of an earlier run.
-    set_memory_reuse(is_stand_in() ? MemoryReuse::none : MemoryReuse::fill_with_nan);
+    set_memory_reuse(is_simulated() ? MemoryReuse::none : MemoryReuse::fill_with_nan);
   }
 
   void TearDown() override {
@@ -30,7 +30,7 @@ class GpuTest : public testing::Test {
     for (const std::string& warning : warnings_) ADD_FAILURE() << "warning: " << warning;
   }
 
-  static bool is_stand_in() { return device_name(cuda).find("not a GPU") != std::string::npos; }
+  static bool is_simulated() { return device_name(cuda).find("not a GPU") != std::string::npos; }
 
   /// Removes the warnings that hold `phrase`, and counts them.
   size_t take_warnings(std::string_view phrase) {

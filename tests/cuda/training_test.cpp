@@ -1,8 +1,8 @@
 // A few steps of each task through the training loop, on tiny models and made-up data.
 
-#include "core/allocator.h"
 #include "core/check.h"
 #include "cuda/gpu.h"
+#include "support/memory_reuse.h"
 #include "support/runs.h"
 #include "support/scratch.h"
 #include "tapegrad/autograd/media.h"
@@ -134,12 +134,13 @@ TEST_P(TaskOnGpu, TrainsAsOnTheCpu) {
 
 TEST_P(TaskOnGpu, ReplaysItsStepAndGetsTheSameBitsAsWithout) {
   const auto replayed = options(GetParam(), "replayed", cuda);
-  std::vector<int64_t> allocated = {bytes_allocated_by_thread()};
+  const ReuseMode each_is_counted(MemoryReuse::none);
+  std::vector<int64_t> allocated = {memory_stats(cuda).system_allocations};
   train::fit(replayed, {.on_step = [&](const train::Status& /*status*/) {
-               allocated.push_back(bytes_allocated_by_thread());
+               allocated.push_back(memory_stats(cuda).system_allocations);
                return true;
              }});
-  EXPECT_LT(100 * (allocated[5] - allocated[4]), allocated[2] - allocated[1]);
+  EXPECT_LT(10 * (allocated[5] - allocated[4]), allocated[2] - allocated[1]);
 
   const auto eager = options(GetParam(), "eager", cuda);
   const Profile needs_to_see_each_op;
@@ -222,9 +223,10 @@ TEST_F(Training, ReplaysPhasesWithNewNoiseAndNewExtras) {
   const auto here = options("image", "cpu", cpu);
   const auto there = options("image", "cuda", cuda);
   train::fit(here, {}, make);
-  std::vector<int64_t> allocated = {bytes_allocated_by_thread()};
+  const ReuseMode each_is_counted(MemoryReuse::none);
+  std::vector<int64_t> allocated = {memory_stats(cuda).system_allocations};
   const auto note = [&](const train::Status& /*status*/) {
-    allocated.push_back(bytes_allocated_by_thread());
+    allocated.push_back(memory_stats(cuda).system_allocations);
     return true;
   };
   train::fit(there, {.on_step = note}, make);

@@ -71,11 +71,16 @@ class Array {
   bool is_contiguous() const { return layout_.has_order(row_major(dim())); }
   bool is_dense() const { return layout_.is_dense(); }
 
-  /// The first element. T must match the dtype.
+  /// The first element. T must match the dtype. A const T tells a graph that it is only read.
   template <class T>
   T* data() const {
     if (dtype() != dtype_of<std::remove_const_t<T>>) wrong_type(dtype_of<std::remove_const_t<T>>);
+    if constexpr (std::is_const_v<T>) return reinterpret_cast<T*>(bytes_to_read());
     return reinterpret_cast<T*>(bytes());
+  }
+  const std::byte* bytes_to_read() const {
+    if (device() != cpu) report_read();
+    return data_;
   }
   std::byte* bytes() const {
     if (device() != cpu) report_use();
@@ -111,6 +116,7 @@ class Array {
   [[noreturn]] void wrong_type(Dtype asked) const;
   /// Lets a graph that is being captured learn which arrays it depends on.
   void report_use() const;
+  void report_read() const;
 
   std::shared_ptr<Storage> storage_;
   std::byte* data_ = nullptr;

@@ -10,6 +10,8 @@ struct ConvOptions {
   Dims padding = 0;
   Dims dilation = 1;
   int64_t groups = 1;
+  /// Applies ReLU to the result, which a GPU does in the same pass.
+  bool relu = false;
 };
 
 struct ConvTransposeOptions {
@@ -26,7 +28,8 @@ struct ConvTransposeOptions {
 
 namespace tapegrad::kernels {
 
-/// The weight is (C_out, C_in / groups, ...), and the bias (C_out) or absent.
+/// The weight is (C_out, C_in / groups, ...), and the bias (C_out) or absent. The backward kernels
+/// take the gradient of the result before any ReLU.
 Array conv(const Array& x, const Array& weight, const Array& bias, const ConvOptions& options);
 void conv_backward_input(const Array& dy, const Array& weight, const ConvOptions& options,
                          const Gradient& dx);

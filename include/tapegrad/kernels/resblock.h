@@ -46,6 +46,9 @@ struct ResblockState {
   Array hidden = {};
   Moments norm1 = {};
   Moments norm2 = {};
+  /// On a GPU, also the inputs of the two convolutions. There, `hidden` lacks the shift.
+  Array active1 = {};
+  Array active2 = {};
 };
 
 struct ResblockResult {

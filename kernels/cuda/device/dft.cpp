@@ -18,7 +18,7 @@ template <class T>
 void rfft(const Array& frames, const Array& spectra) {
   using R = Real<T>;
   using Complex = SumPair<Sum<T>>;
-  const T* samples = frames.data<T>();
+  const T* samples = frames.data<const T>();
   T* pairs = spectra.data<T>();
   const int64_t n = frames.size(1);
   const int64_t bins = spectra.size(1);
@@ -39,7 +39,7 @@ void rfft(const Array& frames, const Array& spectra) {
 template <class T>
 void irfft(const Array& spectra, const Array& frames) {
   using R = Real<T>;
-  const T* pairs = spectra.data<T>();
+  const T* pairs = spectra.data<const T>();
   T* samples = frames.data<T>();
   const int64_t n = frames.size(1);
   const int64_t bins = spectra.size(1);

@@ -19,11 +19,18 @@ struct Fault {
 /// In pinned host memory, which the GPU touches only when there is a fault.
 Fault* first_fault = nullptr;
 
+/// As an array that is written, so that the checks of a graph keep their order.
+Fault* fault_to_write() {
+  static const auto* const array = new Array(Array::borrow(
+      first_fault, {.shape = {sizeof(Fault)}, .strides = {1}, .dtype = uint8, .device = cuda}));
+  return reinterpret_cast<Fault*>(array->bytes());
+}
+
 void check_indices(const Array& index, const int64_t& limit, const char* const& op) {
-  const auto* values = index.data<int64_t>();
+  const auto* values = index.data<const int64_t>();
   const Loop loop(index);
   const int64_t count = loop.count;
-  Fault* fault = first_fault;
+  Fault* fault = fault_to_write();
   reduce_rows(
       1, count, count,
       [=] TAPEGRAD_HD(int64_t /*row*/, int64_t j) {

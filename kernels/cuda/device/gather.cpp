@@ -16,8 +16,8 @@ void sum_by_entry(const Array& dy, const Array& index, int dim, const Array& sum
   const Array numbers = sums.as_strided(with_size(Shape::filled(dy.dim(), 1), dim, sums.size(dim)),
                                         Shape::filled(dy.dim(), 1));
   const Loop loop(entries, first_entry(dy, dim), first_entry(index, dim), numbers);
-  const T* in = dy.data<T>();
-  const auto* positions = index.data<int64_t>();
+  const T* in = dy.data<const T>();
+  const auto* positions = index.data<const int64_t>();
   auto* out = sums.data<Real<T>>();
   const int64_t in_step = dy.stride(dim);
   const int64_t index_step = index.stride(dim);

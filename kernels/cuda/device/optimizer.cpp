@@ -1,129 +1,158 @@
-// The optimiser's kernels for many float32 parameters at once. The tables that say where those lie
-// travel as kernel arguments, so nothing is uploaded and a graph holds them.
+// The optimiser's kernels for float32. Each parameter is a job, and all of them share a launch.
 
 #include "kernels/slots/optimizer.h"
 
-#include <algorithm>
-
+#include "kernels/cuda/device/runs.h"
 #include "kernels/portable/update_target.h"
 
-namespace tapegrad::kernels {
+namespace tapegrad::kernels::gpu {
 namespace {
 
-/// As many as fit the 4 KB of a kernel's arguments.
-constexpr int table_size = 48;
+/// A dense array, in the order of its memory.
+Operand flat(const Array& x, Use use = Use::read) {
+  return Operand(x ? x.as_strided({x.numel()}, {1}) : x, use);
+}
 
-/// Arrays that are laid end to end, each starting on a new warp.
-template <class Entry>
-struct Table {
-  struct Place {
-    int entry;
-    /// It may be beyond the array's end, in the gap before the next.
-    int64_t index;
-  };
-
-  void add(const Entry& entry, int64_t count) {
-    entries[size] = entry;
-    starts[size++] = total;
-    total += round_up(count, 32);
+/// Writes the sum of squares of each block's part of x.
+struct SquaresProgram : Joinable {
+  static constexpr int threads = 256;
+  static constexpr int runs_per_thread = 4;
+  static int64_t blocks(const Array& x) {
+    return ceil_div(x.numel(), int64_t{threads} * runs_per_thread * run_length);
   }
 
-  TAPEGRAD_HD Place find(int64_t i) const {
-    int entry = 0;
-    for (int step = 32; step > 0; step /= 2) {
-      if (entry + step < size && starts[entry + step] <= i) entry += step;
+  TAPEGRAD_DEVICE void operator()(int block) const {
+    const auto thread = static_cast<int>(threadIdx.x);
+    double sum = 0;
+    for (int turn = 0; turn < runs_per_thread; ++turn) {
+      const Place place = place_of((((block * runs_per_thread) + turn) * threads) + thread, count);
+      if (place.count <= 0) break;
+      const Run run = x.load(place);
+      for (int i = 0; i < run_length; ++i) sum += i < place.count ? double{run[i]} * run[i] : 0;
     }
-    return {entry, i - starts[entry]};
+    for (int gap = warp_size / 2; gap > 0; gap /= 2) sum += from_lane(sum, thread ^ gap);
+    auto* warp_sums = shared_values<double, threads / warp_size>();
+    if (thread % warp_size == 0) warp_sums[thread / warp_size] = sum;
+    __syncthreads();
+    if (thread > 0) return;
+    for (int warp = 1; warp < threads / warp_size; ++warp) sum += warp_sums[warp];
+    sums[block] = sum;
   }
 
-  std::array<Entry, table_size> entries{};
-  std::array<int64_t, table_size> starts{};
-  int size = 0;
-  int64_t total = 0;
+  Operand x;
+  int count;
+  double* sums;
 };
 
-template <class Item>
-std::span<const Item> take_tableful(std::span<const Item>& items) {
-  const std::span<const Item> taken = items.first(std::min<size_t>(items.size(), table_size));
-  items = items.subspan(taken.size());
-  return taken;
-}
-
-struct Values {
-  const float* data;
-  int64_t count;
-};
-
-/// Adds to the sum of squares of the earlier gradients, and takes the root after the last.
-void add_squares(double* norm, std::span<const Array> gradients, bool is_first, bool is_last) {
-  Table<Values> table;
-  for (const Array& x : gradients) table.add({x.data<float>(), x.numel()}, x.numel());
-  sum_rows<double>(
-      1, table.total,
-      [=] TAPEGRAD_HD(int64_t /*row*/, int64_t i) {
-        const auto [entry, index] = table.find(i);
-        const Values& values = table.entries[entry];
-        const double value = index < values.count ? values.data[index] : 0;
-        return value * value;
-      },
-      [=] TAPEGRAD_HD(int64_t /*row*/, double sum) {
-        if (!is_first) sum += *norm;
-        *norm = is_last ? std::sqrt(sum) : sum;
-      });
-}
+bool suits_operand(const Array& x) { return x.numel() == 0 || Operand::take(x); }
 
 bool joint_norm(const Array& norm, const std::span<const Array>& gradients) {
-  if (gradients.empty() || std::ranges::count(gradients, float64, &Array::dtype) > 0) return false;
-  for (std::span<const Array> rest = gradients; !rest.empty();) {
-    const std::span<const Array> some = take_tableful(rest);
-    add_squares(norm.data<double>(), some, some.data() == gradients.data(), rest.empty());
-  }
+  if (!std::ranges::all_of(gradients, suits_operand)) return false;
+  int64_t blocks = 0;
+  for (const Array& x : gradients) blocks += SquaresProgram::blocks(x);
+  const Array partial = Array::empty({blocks}, float64, cuda);
+  submit_together([&] {
+    for (int64_t first = 0; const Array& x : gradients) {
+      const AccessScope scope;
+      const Array own = partial.narrow(0, first, SquaresProgram::blocks(x));
+      launch(own.numel(),
+             SquaresProgram{{}, flat(x), static_cast<int>(x.numel()), own.data<double>()});
+      first += own.numel();
+    }
+  });
+  const auto* sums = partial.data<const double>();
+  auto* result = norm.data<double>();
+  sum_rows<double>(
+      1, blocks, [=] TAPEGRAD_HD(int64_t /*row*/, int64_t block) { return sums[block]; },
+      [=] TAPEGRAD_HD(int64_t /*row*/, double sum) { *result = std::sqrt(sum); });
   return true;
 }
 
-struct Counter {
+/// Works out a parameter's factors, and counts its step.
+struct FactorsProgram : Joinable {
+  static constexpr int threads = 1;
+
+  TAPEGRAD_DEVICE void operator()(int /*block*/) const {
+    *factors = update_factors<float>(rule, control, *lr, *steps + 1);
+    if (has_gradient && control[Control::skipped] == 0) *steps += 1;
+  }
+
   UpdateRule rule;
-  const double* lr;
+  const double *control, *lr;
   double* steps;
   bool has_gradient;
+  UpdateFactors<float>* factors;
 };
 
-/// Works out each parameter's factors, and counts its step.
-void prepare_updates(const double* control, std::span<const ParameterUpdate> updates,
-                     UpdateFactors<float>* factors) {
-  std::array<Counter, table_size> counters{};
-  for (size_t i = 0; const ParameterUpdate& u : updates) {
-    counters[i++] = {u.rule, u.lr.data<double>(), u.steps.data<double>(), u.gradient.defined()};
-  }
-  for_each(std::ssize(updates), 1, [=] TAPEGRAD_HD(int64_t i) {
-    const Counter& counter = counters[i];
-    factors[i] = update_factors<float>(counter.rule, control, *counter.lr, *counter.steps + 1);
-    if (counter.has_gradient && control[Control::skipped] == 0) *counter.steps += 1;
-  });
-}
+struct UpdateProgram : Joinable {
+  static constexpr int threads = 256;
 
-void apply_updates(const double* control, std::span<const ParameterUpdate> updates,
-                   const UpdateFactors<float>* factors) {
-  Table<UpdateTarget<float>> table;
-  for (const ParameterUpdate& u : updates) table.add(UpdateTarget<float>(u), u.weight.numel());
-  for_each(table.total, 8, [=] TAPEGRAD_HD(int64_t i) {
-    const auto [entry, index] = table.find(i);
-    const UpdateTarget<float>& target = table.entries[entry];
-    if (control[Control::skipped] == 0 && index < target.count)
-      target.update(index, factors[entry]);
-  });
-}
+  TAPEGRAD_DEVICE void operator()(int block) const {
+    const Place place = place_of((block * threads) + static_cast<int>(threadIdx.x), count);
+    if (place.count <= 0 || control[Control::skipped] != 0) return;
+    const UpdateFactors<float> f = *factors;
+    const auto load = [&](const Operand& x) { return x.fetch(place).as<float>(); };
+    Run weights = load(weight);
+    const Run averages = load(average);
+    if (gradient) {
+      const Run slopes = load(gradient);
+      Run firsts = load(first);
+      Run seconds = load(second);
+      for (int i = 0; i < run_length; ++i) {
+        const auto next =
+            scalar::updated<float>({weights[i], firsts[i], seconds[i]}, slopes[i], f, bool{second});
+        weights[i] = next.weight;
+        firsts[i] = next.first;
+        seconds[i] = next.second;
+      }
+      weight.store(place, weights);
+      if (first) first.store(place, firsts);
+      if (second) second.store(place, seconds);
+    }
+    if (average)
+      average.store(place,
+                    run_of([&](int i) { return scalar::averaged(averages[i], weights[i], f); }));
+  }
+
+  Operand weight, gradient, first, second, average;
+  int count;
+  const double* control;
+  const UpdateFactors<float>* factors;
+};
 
 bool joint_update(const Array& control, const std::span<const ParameterUpdate>& updates) {
-  const auto is_double = [](const ParameterUpdate& u) { return u.weight.dtype() == float64; };
-  if (std::ranges::any_of(updates, is_double)) return false;
-  const Array scratch = gpu::scratch<UpdateFactors<float>>(table_size);
-  auto* factors = reinterpret_cast<UpdateFactors<float>*>(scratch.bytes());
-  for (std::span<const ParameterUpdate> rest = updates; !rest.empty();) {
-    const std::span<const ParameterUpdate> some = take_tableful(rest);
-    prepare_updates(control.data<double>(), some, factors);
-    apply_updates(control.data<double>(), some, factors);
-  }
+  if (!std::ranges::all_of(updates, suits_operand, &ParameterUpdate::weight)) return false;
+  using Factors = UpdateFactors<float>;
+  const Array factors = scratch<Factors>(std::ssize(updates));
+  const auto each_update = [&](const auto& launch_one) {
+    submit_together([&] {
+      for (int64_t i = 0; i < std::ssize(updates); ++i) {
+        const AccessScope scope;
+        launch_one(updates[i], factors.select(0, i));
+      }
+    });
+  };
+  each_update([&](const ParameterUpdate& u, const Array& own) {
+    launch(1, FactorsProgram{{},
+                             u.rule,
+                             control.data<const double>(),
+                             u.lr.data<const double>(),
+                             u.steps.data<double>(),
+                             u.gradient.defined(),
+                             reinterpret_cast<Factors*>(own.bytes())});
+  });
+  each_update([&](const ParameterUpdate& u, const Array& own) {
+    launch(ceil_div(u.weight.numel(), int64_t{UpdateProgram::threads} * run_length),
+           UpdateProgram{{},
+                         flat(u.weight, Use::write),
+                         flat(u.gradient),
+                         flat(u.first_moment, Use::write),
+                         flat(u.second_moment, Use::write),
+                         flat(u.average, Use::write),
+                         static_cast<int>(u.weight.numel()),
+                         control.data<const double>(),
+                         reinterpret_cast<const Factors*>(own.bytes_to_read())});
+  });
   return true;
 }
 
@@ -131,4 +160,4 @@ const bool joint_filled = slots::gradient_norm.set_tuned(cuda, joint_norm) &&
                           slots::update_parameters.set_tuned(cuda, joint_update);
 
 }  // namespace
-}  // namespace tapegrad::kernels
+}  // namespace tapegrad::kernels::gpu

@@ -12,8 +12,8 @@ namespace {
 
 /// Merges each two sorted runs of `width` positions, which is a power of 2.
 void merge_runs(const Array& keys, const Array& runs, int64_t width, const Array& merged) {
-  const auto* key = keys.data<int64_t>();
-  const auto* in = runs.data<int64_t>();
+  const auto* key = keys.data<const int64_t>();
+  const auto* in = runs.data<const int64_t>();
   auto* out = merged.data<int64_t>();
   const int64_t n = keys.size(1);
   for_each(keys.numel(), 32, [=] TAPEGRAD_HD(int64_t i) {

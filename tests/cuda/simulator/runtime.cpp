@@ -10,17 +10,12 @@
 #include <utility>
 #include <vector>
 
-#include "cuda/host/queue.h"
+#include "cuda/simulator/graph.h"
 #include "tapegrad/core/memory.h"
 
-using Work = std::function<void()>;
+using simulator::Work;
 
 // NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
-struct CUgraph_st {
-  std::vector<Work> work;
-  bool is_spoilt = false;
-};
-
 struct CUgraphExec_st {
   std::shared_ptr<const std::vector<Work>> work;
 };
@@ -33,9 +28,11 @@ struct CUstream_st {
   uint64_t end() const { return done + waiting.size(); }
 
   void run_until(uint64_t position) {
-    for (; done < position; ++done) {
-      waiting.front()();
+    while (done < position) {
+      const Work work = std::move(waiting.front());
       waiting.pop_front();
+      ++done;
+      work.run();
     }
   }
 };
@@ -49,14 +46,14 @@ struct CUevent_st {
   }
 };
 
-namespace host_gpu {
+namespace simulator {
 namespace {
 
 struct Gpu {
   std::recursive_mutex mutex;
   std::vector<cudaStream_t> streams;
-  /// Freed blocks, which the work that is waiting may still use.
-  std::vector<void*> freed;
+  /// Blocks that were freed since the host last waited for that.
+  int freed = 0;
   int captures = 0;
 };
 
@@ -79,7 +76,7 @@ void wait_for(const CUevent_st& event) {
   open_memory(false);
 }
 
-// Each block goes back when its array does, so that AddressSanitizer sees a later use.
+// Each block goes back when its array does, so that a later use is caught.
 const bool uncached = (tapegrad::set_memory_reuse(tapegrad::MemoryReuse::none), true);
 
 }  // namespace
@@ -87,10 +84,14 @@ const bool uncached = (tapegrad::set_memory_reuse(tapegrad::MemoryReuse::none), 
 void enqueue(cudaStream_t stream, Work work) {
   const std::scoped_lock lock(gpu().mutex);
   if (stream->capture != nullptr) {
-    stream->capture->work.push_back(std::move(work));
+    stream->capture->add(std::move(work));
   } else {
     stream->waiting.push_back(std::move(work));
   }
+}
+
+void enqueue(cudaStream_t stream, const std::string& name, const std::function<void()>& call) {
+  enqueue(stream, {[call] { return call(), 0; }, name});
 }
 
 bool breaks_capture() {
@@ -99,15 +100,15 @@ bool breaks_capture() {
 }
 
 bool runs_backwards() {
-  static const bool backwards = is_set("HOST_GPU_ORDER", "backwards");
+  static const bool backwards = is_set("SIMULATED_GPU_ORDER", "backwards");
   return backwards;
 }
 
-bool libraries_do(std::string_view fault) { return is_set("HOST_GPU_LIBRARIES", fault); }
+bool libraries_do(std::string_view fault) { return is_set("SIMULATED_GPU_LIBRARIES", fault); }
 
-}  // namespace host_gpu
+}  // namespace simulator
 
-using namespace host_gpu;
+using namespace simulator;
 
 cudaError_t cudaGetLastError() { return cudaSuccess; }
 
@@ -121,8 +122,8 @@ cudaError_t cudaGetDeviceCount(int* count) {
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
-  std::ranges::copy("loops on the host, not a GPU", properties->name);
-  properties->major = 8;
+  std::ranges::copy("simulated, not a GPU", properties->name);
+  properties->major = 9;
   return cudaSuccess;
 }
 
@@ -142,21 +143,21 @@ cudaError_t cudaMalloc(void** data, size_t bytes) {
 cudaError_t cudaFree(void* data) {
   const std::scoped_lock lock(gpu().mutex);
   if (gpu().captures > 0) std::abort();  // It waits for the whole GPU, and its result is ignored.
-  gpu().freed.push_back(data);
-  if (gpu().freed.size() < 32) return cudaSuccess;
-  for (cudaStream_t stream : gpu().streams) wait_for({stream, stream->end()});
-  std::ranges::for_each(std::exchange(gpu().freed, {}), give_memory);
+  // The first stream is the queue, where what is waiting may still use the block.
+  cudaStream_t queue = gpu().streams.at(0);
+  enqueue(queue, "free", [=] { give_memory(data); });
+  if (++gpu().freed % 32 == 0) wait_for({queue, queue->end()});
   return cudaSuccess;
 }
 
 cudaError_t cudaHostAlloc(void** data, size_t bytes, unsigned /*flags*/) {
   if (breaks_capture()) return cudaErrorStreamCaptureUnsupported;
-  *data = std::memset(new std::byte[bytes], 0xFF, bytes);
+  *data = take_pinned_memory(bytes);
   return cudaSuccess;
 }
 
 cudaError_t cudaMemsetAsync(void* data, int value, size_t bytes, cudaStream_t stream) {
-  enqueue(stream, [=] { std::memset(data, value, bytes); });
+  enqueue(stream, "memset", [=] { std::memset(data, value, bytes); });
   return cudaSuccess;
 }
 
@@ -166,7 +167,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
       is_device_memory(from) == (kind == cudaMemcpyHostToDevice)) {
     return cudaErrorInvalidValue;
   }
-  enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+  enqueue(stream, "memcpy", [=] { std::memcpy(to, from, bytes); });
   return cudaSuccess;
 }
 
@@ -201,7 +202,7 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
-  enqueue(stream, [recorded = *event] { recorded.run(); });
+  enqueue(stream, "wait", [recorded = *event] { recorded.run(); });
   return cudaSuccess;
 }
 
@@ -210,6 +211,25 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*
   if (stream->capture != nullptr) return cudaErrorIllegalState;
   own_capture = stream->capture = new CUgraph_st;
   ++gpu().captures;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamUpdateCaptureDependencies(cudaStream_t stream, cudaGraphNode_t* nodes,
+                                                const cudaGraphEdgeData* /*edges*/, size_t count,
+                                                unsigned flags) {
+  if (stream->capture == nullptr || flags != cudaStreamSetCaptureDependencies)
+    return cudaErrorIllegalState;
+  stream->capture->awaited.assign(nodes, nodes + count);
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* /*status*/,
+                                     unsigned long long* /*id*/, cudaGraph_t* /*graph*/,
+                                     const cudaGraphNode_t** nodes,
+                                     const cudaGraphEdgeData** /*edges*/, size_t* count) {
+  if (stream->capture == nullptr) return cudaErrorIllegalState;
+  *nodes = stream->capture->awaited.data();
+  *count = stream->capture->awaited.size();
   return cudaSuccess;
 }
 
@@ -226,14 +246,12 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* instance, cudaGraph_t graph,
                                  unsigned long long /*flags*/) {
-  *instance = new CUgraphExec_st{std::make_shared<const std::vector<Work>>(graph->work)};
+  *instance = new CUgraphExec_st{std::make_shared<const std::vector<Work>>(graph->in_order())};
   return cudaSuccess;
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t instance, cudaStream_t stream) {
-  enqueue(stream, [all = instance->work] {
-    for (const Work& work : *all) work();
-  });
+  enqueue(stream, "graph", [all = instance->work] { run_graph(*all); });
   return cudaSuccess;
 }
 

@@ -1,4 +1,3 @@
-#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -8,13 +7,13 @@
 #include <vector>
 
 #include "core/arithmetic.h"
-#include "cuda/host/queue.h"
+#include "cuda/simulator/queue.h"
 
-namespace host_gpu {
+namespace simulator {
 namespace {
 
-constexpr int64_t capacity = int64_t{4} << 30U;
-/// cudaMalloc's alignment, and the least that AddressSanitizer guards between two blocks.
+constexpr int64_t capacity = int64_t{16} << 30U;
+/// cudaMalloc's alignment, and the least that lies between two blocks.
 constexpr int64_t gap = 256;
 /// Memory is opened and closed at every wait, which is far quicker in huge pages.
 constexpr int64_t huge_page = 2 << 20;
@@ -37,6 +36,11 @@ Memory& memory() {
   return *only;
 }
 
+std::vector<ptx::Region>& pinned() {
+  static auto* const all = new std::vector<ptx::Region>;
+  return *all;
+}
+
 int64_t next_after(int64_t end) { return tapegrad::round_up(end, gap) + gap; }
 
 }  // namespace
@@ -51,17 +55,32 @@ void* take_memory(size_t bytes) {
     offset = next_after(start + length);
   }
   blocks[offset] = size;
-  const int64_t end = next_after(offset + size);
-  extent = std::max(extent, end);
-  ASAN_POISON_MEMORY_REGION(base + offset - gap, end - offset + gap);
-  ASAN_UNPOISON_MEMORY_REGION(base + offset, size);
+  extent = std::max(extent, next_after(offset + size));
   fresh.push_back(offset);
   return base + offset;
 }
 
+void* take_pinned_memory(size_t bytes) {
+  void* data = std::memset(new std::byte[bytes], 0xFF, bytes);
+  const auto begin = reinterpret_cast<uintptr_t>(data);
+  pinned().push_back({begin, begin + bytes});
+  return data;
+}
+
 void give_memory(void* data) {
-  const auto block = memory().blocks.extract(static_cast<std::byte*>(data) - memory().base);
-  ASAN_POISON_MEMORY_REGION(data, block.mapped());
+  memory().blocks.erase(static_cast<std::byte*>(data) - memory().base);
+}
+
+ptx::Region allocation_at(uint64_t address) {
+  const auto base = reinterpret_cast<uintptr_t>(memory().base);
+  auto block = memory().blocks.upper_bound(static_cast<int64_t>(address - base));
+  if (address - base < capacity && block != memory().blocks.begin()) {
+    --block;
+    return {base + block->first, base + block->first + block->second};
+  }
+  const auto found =
+      std::ranges::find_if(pinned(), [&](const auto& region) { return region.holds(address, 1); });
+  return found != pinned().end() ? *found : ptx::Region();
 }
 
 size_t free_memory() { return capacity - memory().extent - (2 * gap); }
@@ -78,4 +97,4 @@ void open_memory(bool open) {
   }
 }
 
-}  // namespace host_gpu
+}  // namespace simulator

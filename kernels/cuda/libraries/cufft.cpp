@@ -4,16 +4,18 @@
 #include <mutex>
 #include <tuple>
 
+#include "kernels/cuda/job.h"
 #include "kernels/cuda/runtime.h"
 #include "kernels/slots/stft.h"
 
 namespace tapegrad::kernels::gpu {
-namespace {
 
 void check(cufftResult status, const char* call) {
   require(status == CUFFT_SUCCESS, "{} failed with cuFFT's error {}", call,
           static_cast<int>(status));
 }
+
+namespace {
 
 struct FftPlan {
   cufftHandle handle = 0;
@@ -33,36 +35,41 @@ FftPlan make_plan(cufftType type, long long rows, long long n) {
 }
 
 /// cuFFT wants real arrays aligned as complex ones too.
-bool is_aligned(const Array& x) {
-  return reinterpret_cast<uintptr_t>(x.bytes()) % sizeof(cufftComplex) == 0;
+bool is_aligned(const Array& x) { return address_of(x) % sizeof(cufftComplex) == 0; }
+
+/// Guards the plans, each of which holds the stream and the workspace of its next call.
+std::mutex fft_mutex;
+
+/// Plans are never destroyed, because a graph that uses one's tables may be replayed at any time.
+FftPlan fft_plan(cufftType type, const Array& frames) {
+  static std::map<std::tuple<cufftType, int64_t, int64_t>, FftPlan> plans;
+  const std::scoped_lock lock(fft_mutex);
+  const std::tuple key(type, frames.size(0), frames.size(1));
+  if (!plans.contains(key)) plans[key] = std::apply(make_plan, key);
+  return plans[key];
 }
 
 bool transform(cufftType type, const Array& frames, const Array& spectra) {
   if (frames.dtype() != float32 || frames.numel() == 0) return false;
   if (!is_aligned(frames) || !is_aligned(spectra)) return false;
-
-  // Plans are never destroyed, because a graph that uses one's tables may be replayed at any time.
-  static std::mutex mutex;
-  static std::map<std::tuple<cufftType, int64_t, int64_t>, FftPlan> plans;
-  const std::scoped_lock lock(mutex);
-  const std::tuple key(type, frames.size(0), frames.size(1));
-  if (!plans.contains(key)) plans[key] = std::apply(make_plan, key);
-  const FftPlan& plan = plans[key];
+  const FftPlan plan = fft_plan(type, frames);
   if (plan.status != CUFFT_SUCCESS) {
     warn_of_refusal("cuFFT", text("the transform of frames {}", frames),
                     text("error {}", static_cast<int>(plan.status)));
     return false;
   }
 
-  const Array workspace = Array::empty({static_cast<int64_t>(plan.workspace)}, uint8, cuda);
-  check(cufftSetStream(plan.handle, stream()), "cufftSetStream");
-  check(cufftSetWorkArea(plan.handle, workspace.bytes()), "cufftSetWorkArea");
-  auto* bins = reinterpret_cast<cufftComplex*>(spectra.data<float>());
-  if (type == CUFFT_R2C) {
-    check(cufftExecR2C(plan.handle, frames.data<float>(), bins), "cufftExecR2C");
-  } else {
-    check(cufftExecC2R(plan.handle, bins, frames.data<float>()), "cufftExecC2R");
-  }
+  const Array memory = Array::empty({static_cast<int64_t>(plan.workspace)}, uint8, cuda);
+  submit({.call = [type, handle = plan.handle, workspace = memory.bytes(),
+                   samples = frames.data<float>(),
+                   bins = reinterpret_cast<cufftComplex*>(spectra.bytes())](cudaStream_t stream) {
+    const std::scoped_lock lock(fft_mutex);
+    check(cufftSetStream(handle, stream), "cufftSetStream");
+    check(cufftSetWorkArea(handle, workspace), "cufftSetWorkArea");
+    check(type == CUFFT_R2C ? cufftExecR2C(handle, samples, bins)
+                            : cufftExecC2R(handle, bins, samples),
+          "a transform");
+  }});
   return true;
 }
 

@@ -1,0 +1,120 @@
+#include <algorithm>
+#include <map>
+
+#include "kernels/cuda/job.h"
+#include "kernels/cuda/libraries/cudnn_plan.h"
+#include "kernels/cuda/runtime.h"
+#include "kernels/slots/conv.h"
+#include "tapegrad/kernels/copy.h"
+
+namespace tapegrad::kernels::gpu {
+namespace {
+
+/// By role, each (N, C, D, H, W).
+using ConvArrays = std::array<Array, role_count>;
+
+/// Without the depth where that plays no part, so 1-D and 2-D convolutions both pass as 2-D.
+ConvProblem problem_of(Role result, const ConvArrays& arrays, const ConvGeometry& geometry) {
+  const bool is_flat = geometry.padding[0] == 0 && std::ranges::all_of(arrays, [](const Array& x) {
+                         return !x || x.size(2) == 1;
+                       });
+  const auto spatial = [&](const auto& values) {
+    std::vector<int64_t> kept(values.begin(), values.end());
+    if (is_flat && !kept.empty()) kept.erase(kept.end() - 3);
+    return kept;
+  };
+  ConvProblem problem = {.result = result,
+                         .dtype = arrays[x_role].dtype(),
+                         .padding = spatial(geometry.padding),
+                         .stride = spatial(geometry.stride),
+                         .dilation = spatial(geometry.dilation)};
+  for (size_t role = 0; role < role_count; ++role)
+    problem.sizes[role] = spatial(arrays[role].shape());
+  return problem;
+}
+
+ConvPlan& plan_for(const ConvProblem& problem) {
+  // Clips of ever new lengths would fill it without end.
+  constexpr size_t most_plans = 4096;
+  thread_local std::map<ConvProblem, ConvPlan> plans;
+  if (plans.size() == most_plans) plans.clear();
+  return plans.try_emplace(problem, problem).first->second;
+}
+
+/// Tensor cores want channels-last arrays of one type that start on 16 bytes.
+bool is_ready(const Array& x, Dtype dtype) {
+  return x.dtype() == dtype && x.layout().has_order(channels_last(5)) && address_of(x) % 16 == 0;
+}
+
+/// With `add`, the result is added to its array even if the plan does not do that.
+void run(ConvPlan& plan, Role result, const ConvArrays& arrays, bool add) {
+  const Dtype dtype = arrays[x_role].dtype();
+  ConvArrays ready = arrays;
+  for (size_t role = 0; role < role_count; ++role) {
+    if (!arrays[role] || is_ready(arrays[role], dtype)) continue;
+    ready[role] = Array::empty(arrays[role].shape(), channels_last(5), dtype, cuda);
+    if (role != result) copy(arrays[role], ready[role]);
+  }
+  plan.run(ready);
+  if (!is_ready(arrays[result], dtype)) assign(ready[result], {arrays[result], add});
+}
+
+bool convolve(Role result, const ConvArrays& arrays, const ConvGeometry& geometry, bool add,
+              const Array& bias) {
+  const Array& x = arrays[x_role];
+  if (x.dtype() == float64) return false;
+  ConvProblem problem = problem_of(result, arrays, geometry);
+  problem.adds = (add || bias) && is_ready(arrays[result], x.dtype());
+  ConvPlan& plan = plan_for(problem);
+  if (plan.status() != CUDNN_STATUS_SUCCESS) {
+    constexpr std::array names = {"input gradient", "weight gradient", "result"};
+    warn_of_refusal("cuDNN",
+                    text("the {} of a {} convolution of {} with {}", names[result], x.dtype(), x,
+                         arrays[weight_role]),
+                    cudnnGetErrorString(plan.status()));
+    return false;
+  }
+  // The bias goes in first, because a graph can do that while x is still being computed.
+  if (bias) assign(as_volume(bias), {arrays[result], add});
+  run(plan, result, arrays, add || bias);
+  return true;
+}
+
+bool finished_forward(const Array& x, const Array& weight, const ConvGeometry& geometry,
+                      const ConvEpilogue& epilogue, const Array& y) {
+  // These are the cases that cuDNN has kernels for. It takes long to find out that it has none.
+  const Array& bias = epilogue.bias;
+  const bool is_shared = bias && (bias.size(0) == 1 || bias.stride(0) == 0);
+  if (!is_shared || x.dtype() == float64 || geometry.groups > 1 || x.size(2) > 1) return false;
+  const ConvArrays arrays = {x, weight, y, epilogue.residual, as_volume(bias.narrow(0, 0, 1))};
+  ConvProblem problem = problem_of(y_role, arrays, geometry);
+  problem.relu = epilogue.relu;
+  ConvPlan& plan = plan_for(problem);
+  if (plan.status() != CUDNN_STATUS_SUCCESS) return false;
+  run(plan, y_role, arrays, false);
+  return true;
+}
+
+bool forward(const Array& x, const Array& weight, const Array& bias, const ConvGeometry& geometry,
+             const Gradient& y) {
+  return finished_forward(x, weight, geometry, {bias, y.add ? y.array : Array()}, y.array) ||
+         convolve(y_role, {x, weight, y.array}, geometry, y.add, bias);
+}
+
+bool input_gradient(const Array& dy, const Array& weight, const Array& bias,
+                    const ConvGeometry& geometry, const Gradient& dx) {
+  return convolve(x_role, {dx.array, weight, dy}, geometry, dx.add, bias);
+}
+
+bool weight_gradient(const Array& x, const Array& dy, const ConvGeometry& geometry,
+                     const Array& dweight) {
+  return convolve(weight_role, {x, dweight, dy}, geometry, true, {});
+}
+
+const bool cudnn_filled = slots::conv_forward.set_tuned(cuda, forward) &&
+                          slots::conv_with_epilogue.set_tuned(cuda, finished_forward) &&
+                          slots::conv_input_gradient.set_tuned(cuda, input_gradient) &&
+                          slots::conv_weight_gradient.set_tuned(cuda, weight_gradient);
+
+}  // namespace
+}  // namespace tapegrad::kernels::gpu
