@@ -1,8 +1,7 @@
 #!/usr/bin/env python3
 """The time and GPU memory of each workload's bfloat16 training step, beside PyTorch's.
 
-scripts/gpu-check runs this. The runs go from quick to slow, and a dash stands for one that failed,
-or that did not fit into the time.
+scripts/gpu-check runs this. It fails unless every run finishes, PyTorch's too.
 """
 
 import argparse
@@ -13,15 +12,17 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import gpu_workloads
 import measure
-from measure import BATCH_SIZES, PEER, Reading
+from measure import PEER, Reading
 
-WARM_UP = 10
-STEPS = 50
+STEPS = 300
 
 
 def gpu_megabytes() -> int:
@@ -29,75 +30,87 @@ def gpu_megabytes() -> int:
     return sum(map(int, subprocess.check_output(query).split()))
 
 
-def run(command: list[object], deadline: float, **environment: str) -> tuple[str, int] | None:
-    """A program's output, and the most that the GPU's memory in use rose while it ran."""
-    words = [str(word) for word in command]
+def with_memory(seconds: Callable[[], float]) -> Reading:
+    """With the most that the GPU's memory in use rose meanwhile."""
     idle = peak = gpu_megabytes()
     with ThreadPoolExecutor() as pool:
-        printed = pool.submit(
-            subprocess.check_output,
-            words,
-            text=True,
-            env=os.environ | environment,
-            timeout=deadline - time.monotonic(),
-        )
-        while not wait([printed], timeout=0.05).done:
+        result = pool.submit(seconds)
+        while not wait([result], timeout=0.2).done:
             peak = max(peak, gpu_megabytes())
-    if error := printed.exception():
-        print(f"warning: {error}", file=sys.stderr)
-        return None
-    return printed.result(), peak - idle
+    return Reading(result.result(), peak - idle)
 
 
-def tapegrad_step(name: str, deadline: float, library_path: str) -> Reading | None:
-    config = measure.workload(name)
+def our_seconds(name: str, library_path: str) -> float:
+    """The median over the lines of a run's metrics. It includes loading the batches."""
     with tempfile.TemporaryDirectory() as folder:
-        out = Path(folder, "run")
-        command: list[object] = [
-            *(measure.BIN / "tapegrad", "train", measure.TASKS[config["_class_name"]]),
-            *("--data", measure.write_noise(config, Path(folder)), "--out", out),
-            *("--model", PEER / "workloads" / f"{name}.json", "--batch-size", BATCH_SIZES[name]),
-            *("--device", "cuda", "--precision", "bf16", "--steps", WARM_UP + STEPS),
-            *("--log-every", 1, "--sample-every", 0),
-        ]
-        done = run(command, deadline, LD_LIBRARY_PATH=library_path)
-        if done is None:
-            return None
-        lines = (out / "metrics.jsonl").read_text().splitlines()
-    ends: list[float] = [json.loads(line)["seconds"] for line in lines[WARM_UP - 1 :]]
-    return Reading(statistics.median(b - a for a, b in itertools.pairwise(ends)), done[1])
+        command = gpu_workloads.command(name, Path(folder), STEPS)
+        environment = os.environ | {"LD_LIBRARY_PATH": library_path}
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+        if done.returncode != 0 or "warning:" in done.stderr:
+            sys.exit(f"error: {name} did not train cleanly:\n{done.stderr}")
+        lines = map(json.loads, Path(folder, "run/metrics.jsonl").read_text().splitlines())
+    return statistics.median(
+        (b["seconds"] - a["seconds"]) / (b["step"] - a["step"]) for a, b in itertools.pairwise(lines)
+    )
 
 
-def pytorch_step(name: str, deadline: float, *flags: str) -> Reading | None:
-    command: list[object] = [sys.executable, PEER / "step_time.py", name, "--steps", STEPS]
-    done = run([*command, "--device", "cuda", "--bf16", *flags], deadline)
-    return None if done is None else Reading(json.loads(done[0])["step_ms"] / 1e3, done[1])
+class Peer:
+    """A process of peer/gpu_step.py."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        command = [sys.executable, str(PEER / "gpu_step.py"), name]
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+
+    def ask(self, method: str) -> Any:
+        assert self.process.stdin and self.process.stdout
+        if self.process.poll() is None:
+            print(method, file=self.process.stdin, flush=True)
+        answer = self.process.stdout.readline()
+        if not answer:
+            sys.exit(f"error: PyTorch did not run {self.name}; it needs diffusers, and a GPU")
+        return json.loads(answer)
 
 
-def cell(theirs: Reading | None, ours: Reading | None) -> str:
-    if theirs is None:
-        return "-"
-    ratio = f" ({theirs.seconds / ours.seconds:.2f}x)" if ours else ""
-    return f"{1e3 * theirs.seconds:.2f} ms{ratio}, {theirs.megabytes:.0f} MB"
+def noted(what: str, reading: Reading) -> Reading:
+    print(f"{what}: {1e3 * reading.seconds:.3f} ms", file=sys.stderr, flush=True)
+    return reading
+
+
+def cell(reading: Reading, ours: Reading | None = None) -> str:
+    ratio = f" ({reading.seconds / ours.seconds:.2f}x)" if ours else ""
+    return f"{1e3 * reading.seconds:.2f} ms{ratio}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=190, help="for all runs together")
     parser.add_argument("--library-path", default=os.environ.get("LD_LIBRARY_PATH", ""))
     args = parser.parse_args()
-    deadline = time.monotonic() + args.seconds
 
-    ours = {name: tapegrad_step(name, deadline, args.library_path) for name in BATCH_SIZES}
-    eager = {name: pytorch_step(name, deadline) for name in BATCH_SIZES}
-    compiled = {
-        name: pytorch_step(name, deadline, "--compile", "reduce-overhead") if eager[name] else None
-        for name in BATCH_SIZES
+    peers = {name: Peer(name) for name in gpu_workloads.TWINS}
+    versions = {peer.ask("ready") for peer in peers.values()}
+    eager = {
+        name: noted(f"{name}, PyTorch eager", with_memory(partial(peer.ask, "eager")))
+        for name, peer in peers.items()
     }
-    measure.print_header("Workload", "Step", "PyTorch, eager", "PyTorch, compiled")
-    for name, own in ours.items():
-        measure.print_row(name, cell(own, None), cell(eager[name], own), cell(compiled[name], own))
-    sys.exit(None in ours.values())
+    print("compiling", file=sys.stderr, flush=True)
+    with ThreadPoolExecutor(len(peers)) as pool:
+        list(pool.map(partial(Peer.ask, method="compile"), peers.values()))
+
+    rows = []
+    for name in gpu_workloads.WORKLOADS:
+        ours = noted(name, with_memory(partial(our_seconds, name, args.library_path)))
+        cells = ["", "", ""]
+        if name in peers:
+            best = noted(f"{name}, PyTorch compiled", Reading(peers[name].ask("captured")))
+            cells = [cell(best, ours), cell(eager[name], ours), f"{eager[name].megabytes:.0f} MB"]
+        rows.append([name, cell(ours), *cells[:2], f"{ours.megabytes:.0f} MB", cells[2]])
+    print(f"PyTorch {min(versions)}")
+    measure.print_header("Workload", "Step", "Compiled", "Eager", "Memory", "Eager's memory")
+    for row in rows:
+        measure.print_row(*row)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,8 @@ file(COPY ${libraries} ${LIBRARY} ${BACKEND} DESTINATION ${build}/lib FOLLOW_SYM
 file(COPY ${PROGRAMS} DESTINATION ${build}/bin)
 file(COPY ${TESTS} DESTINATION ${build}/tests)
 file(COPY ${SOURCE_DIR}/scripts/gpu-check DESTINATION ${pack}/scripts)
-file(COPY ${SOURCE_DIR}/bench/gpu_steps.py ${SOURCE_DIR}/bench/measure.py ${SOURCE_DIR}/bench/peer
+file(COPY ${SOURCE_DIR}/bench/gpu_steps.py ${SOURCE_DIR}/bench/gpu_workloads.py
+          ${SOURCE_DIR}/bench/measure.py ${SOURCE_DIR}/bench/peer
      DESTINATION ${pack}/bench PATTERN __pycache__ EXCLUDE)
 if(CASES)
   file(COPY_FILE ${CASES} ${pack}/cases.h5)

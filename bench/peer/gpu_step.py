@@ -31,13 +31,8 @@ def seconds_of(step: Callable[[], object], steps: int) -> float:
 class Peer:
     def __init__(self, workload: str) -> None:
         torch.backends.cudnn.benchmark = True
-        config = load_config(workload)
-        model = build(config).to("cuda", memory_format=torch.channels_last)
-        self.trainer = Trainer(model, "cuda", bf16=True)
-        self.loss = loss_function(model, config, BATCH_SIZES[workload], "cuda")
-        torch.cuda.set_stream(torch.cuda.Stream())  # The default one cannot be captured.
-        torch.cuda.synchronize()
-        self.graph = torch.cuda.CUDAGraph()
+        self.workload, self.config = workload, load_config(workload)
+        self.model = build(self.config)
 
     def step(self) -> None:
         self.trainer.step(self.loss)
@@ -46,6 +41,11 @@ class Peer:
         return torch.__version__
 
     def eager(self) -> float:
+        """The first use of the GPU, so that cuDNN times its kernels undisturbed."""
+        torch.cuda.set_stream(torch.cuda.Stream())  # The default one cannot be captured.
+        model = self.model.to("cuda", memory_format=torch.channels_last)
+        self.trainer = Trainer(model, "cuda", bf16=True)
+        self.loss = loss_function(model, self.config, BATCH_SIZES[self.workload], "cuda")
         return seconds_of(self.step, 5)
 
     def compile(self) -> None:

@@ -22,6 +22,7 @@ void require_no_capture(const char* action) {
 class CudaBackend final : public Backend {
  public:
   std::string name() const override { return properties().name; }
+  std::string serial() const override { return {properties().uuid.bytes, sizeof(cudaUUID_t)}; }
   Allocator& allocator() override { return allocator_; }
 
   void upload(const std::byte* from, std::byte* to, int64_t bytes) override {

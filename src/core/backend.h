@@ -19,6 +19,8 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual std::string name() const = 0;
+  /// Bytes that tell this GPU from any other.
+  virtual std::string serial() const = 0;
   virtual Allocator& allocator() = 0;
 
   /// Returns as soon as `from` may be overwritten, without waiting for the queue.

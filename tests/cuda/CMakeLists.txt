@@ -12,18 +12,38 @@ if(NOT TAPEGRAD_CUDA)
   return()
 endif()
 
+# The interpreter runs where it is built, so it may use all of this processor.
+file(GLOB ptx_sources CONFIGURE_DEPENDS ptx/*.cpp)
+add_library(ptx STATIC EXCLUDE_FROM_ALL ${ptx_sources})
+set_target_properties(ptx PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(ptx PUBLIC .. ${TAPEGRAD_PRIVATE_INCLUDES})
+target_compile_options(ptx PRIVATE -O3 -march=native -ffp-contract=off)
+target_link_libraries(ptx PUBLIC tapegrad_internal fmt::fmt zstd)
+
+add_custom_command(
+  OUTPUT faults.fatbin DEPENDS ptx/faults/kernels.cu
+  COMMAND ${CMAKE_CUDA_COMPILER} -fatbin -Xfatbin=-compress-all -gencode=arch=compute_80,code=compute_80
+          ${CMAKE_CURRENT_SOURCE_DIR}/ptx/faults/kernels.cu -o faults.fatbin)
+add_executable(ptx_tests EXCLUDE_FROM_ALL ptx/faults/faults_test.cpp faults.fatbin)
+target_compile_definitions(ptx_tests PRIVATE FAULTY_KERNELS="${CMAKE_CURRENT_BINARY_DIR}/faults.fatbin")
+target_link_libraries(ptx_tests PRIVATE ptx test_support)
+
 # The back end, linked to simulator/ in the place of CUDA. Loading this library makes it the `cuda`
 # device, so it is built only on request and never installed.
-file(GLOB simulator_sources CONFIGURE_DEPENDS simulator/*.cpp ptx/*.cpp)
-find_library(ZSTD_LIBRARY zstd)
+file(GLOB simulator_sources CONFIGURE_DEPENDS simulator/*.cpp)
 add_library(simulated_gpu SHARED EXCLUDE_FROM_ALL ${simulator_sources})
 compile_by_folder(simulated_gpu)
-target_include_directories(simulated_gpu PRIVATE ..)
-target_compile_options(simulated_gpu PRIVATE -O3 -march=native -ffp-contract=off)
-target_link_libraries(simulated_gpu PRIVATE tapegrad_cuda_objects tapegrad_internal CUDA::cublasLt
-                                            ${ZSTD_LIBRARY})
+target_link_libraries(simulated_gpu PRIVATE tapegrad_cuda_objects ptx CUDA::cublasLt)
 target_link_options(simulated_gpu PRIVATE LINKER:--no-undefined)
 set_target_properties(simulated_gpu PROPERTIES LIBRARY_OUTPUT_DIRECTORY .. CUDA_RUNTIME_LIBRARY None)
+
+# Never built. It is how clang-tidy, which cannot read this CUDA, sees the GPU's own kernels.
+set(device_sources ${TAPEGRAD_CUDA_KERNELS})
+list(FILTER device_sources INCLUDE REGEX /cuda/device/)
+add_library(kernels_to_lint OBJECT EXCLUDE_FROM_ALL ${device_sources})
+compile_by_folder(kernels_to_lint)
+target_compile_options(kernels_to_lint PRIVATE -include ${CMAKE_CURRENT_SOURCE_DIR}/intrinsics.h)
+target_link_libraries(kernels_to_lint PRIVATE tapegrad_cuda_settings)
 
 add_executable(cuda_simulated_tests EXCLUDE_FROM_ALL)
 target_link_libraries(cuda_simulated_tests PRIVATE cuda_test_objects test_support -Wl,--no-as-needed simulated_gpu)
@@ -42,7 +62,8 @@ foreach(order forwards backwards)
   endif()
   add_custom_target(check_cuda_${order} ${commands} VERBATIM)
 endforeach()
-add_custom_target(check_cuda_simulated DEPENDS check_cuda_forwards check_cuda_backwards)
+add_custom_target(check_cuda_simulated COMMAND ptx_tests --gtest_brief=1
+                  DEPENDS check_cuda_forwards check_cuda_backwards)
 
 add_custom_target(
   gpu_check_pack

@@ -130,6 +130,14 @@ TEST_F(Runtime, ThreadsShareTheDevice) {
   EXPECT_EQ(totals, (std::array<double, 4>{0, 240, 480, 720}));
 }
 
+TEST_F(Runtime, APlanThatFailsGivesWayToTheNext) {
+  if (!is_simulated()) GTEST_SKIP() << "only the simulator's plans can be made to fail";
+  setenv("SIMULATED_GPU_LIBRARIES", "fail-once", 1);
+  const Tensor y = conv1d(ones({1, 3, 59}, there), ones({11, 3, 2}, there));
+  unsetenv("SIMULATED_GPU_LIBRARIES");
+  EXPECT_EQ(y.to_vector(), std::vector<float>(size_t{11} * 58, 6));
+}
+
 TEST_F(Runtime, ARefusedProblemWarnsOnceAndRunsOnThePlainKernel) {
   if (!is_simulated()) GTEST_SKIP() << "only the simulator's libraries can be made to refuse";
   const auto work = [](Device device) {

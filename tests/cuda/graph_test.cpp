@@ -1,5 +1,6 @@
 #include "tapegrad/autograd/graph.h"
 
+#include <random>
 #include <thread>
 
 #include "cuda/gpu.h"
@@ -104,6 +105,39 @@ TEST_F(Graphs, AStepGivesTheSameBitsAsWithout) {
     for (const bool zeroes_last : {true, false}) {
       EXPECT_EQ(own_loop(dtype, true, zeroes_last), own_loop(dtype, false, zeroes_last));
     }
+  }
+}
+
+// Random writes and reads of overlapping views: each kind of dependency, with and without chains.
+TEST_F(Graphs, KeepTheOrderOfWhateverOverlaps) {
+  for (int seed = 0; seed < 8; ++seed) {
+    const auto function = [seed](const Tensor& x) {
+      std::mt19937 random(seed);
+      const Tensors all = {x.clone(), x * 2, x + 1};
+      const auto any_view = [&](int kind) {
+        const Tensor& whole = all[random() % 3];
+        const auto half = static_cast<int64_t>(random() % 3) * 24;
+        return kind == 0   ? whole
+               : kind == 1 ? whole.narrow(0, half, 48)
+                           : whole.narrow(1, half, 48);
+      };
+      for (int i = 0; i < 60; ++i) {
+        const auto kind = static_cast<int>(random() % 3);
+        const Tensor from = any_view(kind);
+        const Tensor to = any_view(kind);
+        const unsigned op = random() % 4;
+        if (op == 0) to.copy_(tanh(from));
+        if (op == 1) to.add_(sin(from));
+        if (op == 2) to.sub_(mean(from, 0, true));
+        if (op == 3) to.copy_(matmul(from, matmul(from.transpose(0, 1), from)).clamp(-1, 1));
+      }
+      return cat(all);
+    };
+    Graph graph = graph_of(function);
+    for (int i = 0; i < 3; ++i) graph({randn({96, 96}, there)});
+    const Tensor x = randn({96, 96}, there);
+    EXPECT_TRUE(equal(graph({x})[0], function(x))) << seed;
+    EXPECT_EQ(graph.replays(), 2);
   }
 }
 

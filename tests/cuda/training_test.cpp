@@ -1,5 +1,7 @@
 // A few steps of each task through the training loop, on tiny models and made-up data.
 
+#include <numeric>
+
 #include "core/check.h"
 #include "cuda/gpu.h"
 #include "support/memory_reuse.h"
@@ -259,6 +261,52 @@ TEST_F(Training, AUsersTaskSeesEachStepsHostValues) {
   train::fit(here, {}, make);
   train::fit(there, {}, make);
   expect_close_losses(there.out, here.out, 1e-3);
+}
+
+TEST_F(Training, RunningAheadOfTheGpuChangesNothing) {
+  auto each = options("upscaler", "each", cuda);
+  auto ahead = options("upscaler", "ahead", cuda);
+  each.steps = ahead.steps = ahead.log_every = 44;
+  train::fit(each);
+  train::fit(ahead, {.on_step = [](const train::Status& status) { return status.step < 41; }});
+  train::fit(ahead);
+  const std::vector<double> losses = logged(each.out, "loss");
+  EXPECT_NEAR(logged(ahead.out, "loss").at(0), std::reduce(losses.begin(), losses.end()) / 44,
+              1e-5);
+  const StateDict weights = SavedModel::load(ahead.out).weights;
+  for (const auto& [name, expected] : SavedModel::load(each.out).weights) {
+    EXPECT_TRUE(equal(weights.at(name), expected)) << name;
+  }
+}
+
+TEST_F(Training, TheDefaultModelLearnsInBfloat16AndResumesToTheSameBits) {
+  if (is_simulated()) GTEST_SKIP() << "it would take the simulator an hour";
+  const Scratch scratch;
+  const Tensor across = linspace(-1, 1, 32);
+  for (int i = 0; i < 64; ++i) {
+    const Tensor centre = rand({2}) - 0.5;
+    const Tensor disc = square(across - centre[0]) + square(across - centre[1]).unsqueeze(1) < 0.2;
+    save_image(scratch / text("discs/{}.png", i), disc.to(float32) * rand({3, 1, 1}));
+  }
+  const auto trained = [&](const char* name, Dtype precision, int64_t stop = INT64_MAX) {
+    train::fit({.task = "image",
+                .data = scratch / "discs",
+                .out = scratch / name,
+                .resume = true,
+                .steps = 400,
+                .device = cuda,
+                .precision = precision,
+                .log_every = 50,
+                .sample_every = 0},
+               {.on_step = [&](const train::Status& status) { return status.step != stop; }});
+    return logged(scratch / name, "loss");
+  };
+  const std::vector<double> losses = trained("whole", bfloat16);
+  EXPECT_LT(losses.back(), losses.front() / 4);
+  EXPECT_NEAR(losses.back(), trained("float32", float32).back(), 0.1 * losses.back());
+  trained("resumed", bfloat16, 123);
+  trained("resumed", bfloat16);
+  EXPECT_TRUE(same_run(scratch / "whole", scratch / "resumed"));
 }
 
 TEST_F(Training, ACheckpointResumesOnTheOtherDevice) {

@@ -160,6 +160,11 @@ TEST(Placement, EachProcessTakesTheGpuOfItsLocalRank) {
   EXPECT_EQ(own_gpu("4,GPU-8f,6", 1), "GPU-8f");
   EXPECT_EQ(own_gpu("3", 2), "3");
   EXPECT_EQ(own_gpu("", 1), "");
+  using Serials = std::vector<std::string>;
+  EXPECT_NO_THROW(require_own_gpus(Serials{"a", "b"}));
+  EXPECT_NO_THROW(require_own_gpus(Serials{"", ""}));
+  EXPECT_ERROR(require_own_gpus(Serials{"a", "b", "a"}), "3 processes have only 2 GPUs");
+  EXPECT_ERROR(require_own_gpus(Serials{"a", ""}), "2 processes have only 1 GPU between");
 }
 
 }  // namespace

@@ -35,11 +35,6 @@ void add_nodes(std::span<const Launch> launches, std::span<const Job> jobs, cuda
                      &count);
     ends.emplace_back(last, last + count);
   }
-  // A capture must end with all of its branches joined.
-  Nodes all;
-  for (const Nodes& nodes : ends) all.insert(all.end(), nodes.begin(), nodes.end());
-  TAPEGRAD_CHECKED(cudaStreamUpdateCaptureDependencies, stream, all.data(), nullptr, all.size(),
-                   cudaStreamSetCaptureDependencies);
 }
 
 }  // namespace

@@ -36,6 +36,14 @@ void warn_if_bound(std::span<const Seat> seats) {
       "--bind-to none, or srun --cpus-per-task");
 }
 
+void take_gpu(int place) {
+  if (running_backend() != nullptr) {
+    warn("the GPU was used before Processes was made, so processes may share one");
+  }
+  constexpr const char* visible = "CUDA_VISIBLE_DEVICES";
+  setenv(visible, own_gpu(std::getenv(visible), place).c_str(), 1);
+}
+
 }  // namespace
 
 Group* Group::join() {
@@ -49,6 +57,8 @@ Group* Group::join() {
 }
 
 Group* Group::start(int launched) {
+  // An MPI that knows CUDA starts it, and after that the choice would come too late.
+  if (const std::optional<int> place = launched_place()) take_gpu(*place);
   Transport* transport = nullptr;
   try {
     transport = entry<decltype(tapegrad_start_mpi)>("mpi", "MPI (scripts/setup mpi)")(leave);
@@ -71,12 +81,7 @@ void Group::take_seat() {
   transport_.gather(&own, sizeof own, seats.data());
   if (rank() == 0) warn_if_bound(seats);
   threads_ = fair_threads(seats, rank(), cpu_quota());
-
-  if (running_backend() != nullptr) {
-    warn("the GPU was used before Processes was made, so processes may share one");
-  }
-  constexpr const char* visible = "CUDA_VISIBLE_DEVICES";
-  setenv(visible, own_gpu(std::getenv(visible), local_rank(seats, rank())).c_str(), 1);
+  if (!launched_place()) take_gpu(local_rank(seats, rank()));
 }
 
 void Group::leave() {

@@ -34,14 +34,23 @@ bool overlap(const Seat& a, const Seat& b) {
   return a.host == b.host && CPU_COUNT(&both) > 0;
 }
 
-}  // namespace
-
-std::optional<int> launched_processes() {
-  // Slurm's comes last, as mpirun may be run within a job step. A batch script does not have it.
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    if (const char* count = std::getenv(name)) return std::atoi(count);
+std::optional<int> first_that_is_set(std::initializer_list<const char*> variables) {
+  for (const char* name : variables) {
+    if (const char* number = std::getenv(name)) return std::atoi(number);
   }
   return {};
+}
+
+}  // namespace
+
+// Slurm's come last, as mpirun may be run within a job step. A batch script has no count of tasks.
+
+std::optional<int> launched_processes() {
+  return first_that_is_set({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"});
+}
+
+std::optional<int> launched_place() {
+  return first_that_is_set({"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"});
 }
 
 Seat own_seat() {
@@ -74,6 +83,15 @@ std::string own_gpu(const char* visible, int local_rank) {
   std::vector<std::string> gpus;
   for (std::string gpu; std::getline(list, gpu, ',');) gpus.push_back(gpu);
   return gpus.empty() ? "" : gpus[local_rank % gpus.size()];
+}
+
+void require_own_gpus(std::span<const std::string> serials) {
+  std::set<std::string> gpus(serials.begin(), serials.end());
+  gpus.erase("");
+  require(gpus.empty() || gpus.size() == serials.size(),
+          "train: {} processes have only {} GPU{} between them; start one process for each GPU, or "
+          "set `device` to cpu",
+          serials.size(), gpus.size(), gpus.size() == 1 ? "" : "s");
 }
 
 }  // namespace tapegrad::train

@@ -14,6 +14,9 @@ namespace tapegrad::train {
 /// How many processes mpirun or srun has started. Without a launcher, nothing.
 std::optional<int> launched_processes();
 
+/// This process's place among those on its machine, if the launcher tells it.
+std::optional<int> launched_place();
+
 /// Where one process may run.
 struct Seat {
   std::array<char, 256> host = {};
@@ -33,5 +36,8 @@ int fair_threads(std::span<const Seat> seats, int rank, std::optional<double> qu
 
 /// The value of CUDA_VISIBLE_DEVICES that leaves a process one GPU, from the present one or null.
 std::string own_gpu(const char* visible, int local_rank);
+
+/// Throws if some processes have a GPU, but not each one of its own. A serial is empty for none.
+void require_own_gpus(std::span<const std::string> serials);
 
 }  // namespace tapegrad::train

@@ -9,6 +9,7 @@
 
 #include "autograd/scoped_value.h"
 #include "core/allocator.h"
+#include "core/backend.h"
 #include "core/check.h"
 #include "io/file.h"
 #include "nn/models/model_memory.h"
@@ -19,6 +20,7 @@
 #include "tapegrad/core/threads.h"
 #include "tapegrad/io/json.h"
 #include "tapegrad/optim/lr_schedule.h"
+#include "train/distributed/placement.h"
 #include "train/distributed/warning_relay.h"
 #include "train/loop/divergence.h"
 #include "train/loop/evaluator.h"
@@ -40,6 +42,10 @@ constexpr int64_t max_skipped_in_a_row = 25;
 constexpr int64_t max_skipped_at_the_end = 3;
 /// Before this step, a model errs in other ways than the finished one, and would guide it astray.
 constexpr int64_t earliest_guide = 100;
+/// How many steps the host may be ahead of a GPU.
+constexpr int64_t most_unread = 16;
+/// These steps load the libraries and capture the graph, and take a thousand times the others.
+constexpr int64_t gpu_warm_up = 3;
 
 class BorrowedThreads {
  public:
@@ -54,6 +60,13 @@ class BorrowedThreads {
   int own_ = num_threads();
 };
 
+Device own_device(std::optional<Device> wanted, const Processes& processes) {
+  if (wanted != cpu && processes.size() > 1) {
+    require_own_gpus(processes.gather(cuda_available() ? backend().serial() : ""));
+  }
+  return choose_device(wanted);
+}
+
 /// A training from its options to its last step.
 class Run {
  public:
@@ -63,7 +76,7 @@ class Run {
         callbacks_(std::move(callbacks)),
         processes_(processes),
         warnings_(processes_),
-        device_(choose_device(options_.device)),
+        device_(own_device(options_.device, processes_)),
         folder_(options_.out, processes_.is_first()),
         overfitting_(io::escaped(folder_.best_path())) {
     options_.device = device_;
@@ -100,27 +113,30 @@ class Run {
       folder_.note_data(options_.data);
     }
     task_->prepare(result(), device_);
-    Loader loader(task_->data(), {.batch_size = plan_.batch_size,
-                                  .seed = plan_.seed,
-                                  .part = stepper_->part(),
-                                  .workers = 1,
-                                  .device = device_});
-    loader.seek(position_.step);
+    Loader loader(task_->data(),
+                  {.batch_size = plan_.batch_size,
+                   .seed = plan_.seed,
+                   .part = stepper_->part(),
+                   .workers = device_ == cpu ? 1 : std::clamp(num_threads() / 2, 1, 8),
+                   .device = device_});
+    loader.seek(first_step_ = position_.step);
     pace_.emplace(is_budgeting() ? std::optional(60 * *plan_.minutes) : std::nullopt);
     const Recipe recipe = task_->recipe();
     lap_ = Clock::now();
     for (bool is_asked_to_stop = false; !status().finished();) {
       const double share = optim::linear_lr(
           plan_.steps, {.warmup = recipe.warmup_steps, .hold = 0.5})(position_.step);
-      const Batch batch = loader.next();
-      const std::optional<Figures> figures = stepper_->step(batch, share);
-      if (figures) divergence_.note(batch, figures->at("loss"));
+      unread_.push_back(stepper_->step(loader.next(), share));
+      ++position_.step;
+      const bool waits = must_wait();
+      if (waits) synchronize(device_);
       time_step();
-      tally(figures);
+      if (waits || status().finished()) read_figures();
       if (keeps_guide(recipe.guide_step)) stepper_->keep_guide(guide_of(stepper_->averaged()));
       if (is_due(options_.log_every) || validates()) log(plan_.lr * share);
       warnings_.pass();
       is_asked_to_stop |= processes_.any(callbacks_.on_step && !callbacks_.on_step(status()));
+      if (is_asked_to_stop) read_figures();
       // A run that may be diverging keeps the checkpoint from before, so even a stop has to wait.
       if (position_.skipped_in_a_row > 0 && !status().finished()) continue;
       if (is_asked_to_stop || is_due(options_.save_every)) save();
@@ -232,13 +248,28 @@ class Run {
 
   bool is_budgeting() const { return plan_.minutes && !options_.steps; }
 
-  /// Counts the step and its time. The first ones tell how many fit, or how long all will take.
+  /// A GPU is given the next steps before it has finished this one, unless something is due.
+  bool must_wait() const {
+    if (device_ == cpu || processes_.size() > 1 || std::ssize(unread_) == most_unread) return true;
+    if (pace_ && pace_->steps() < most_unread) return true;
+    return is_due(options_.log_every) || validates() || is_due(options_.save_every) ||
+           is_due(options_.sample_every) || position_.skipped_in_a_row > 0;
+  }
+
+  void read_figures() {
+    for (const Stepper::Stepped& stepped : std::exchange(unread_, {})) {
+      const std::optional<Figures> figures = stepper_->figures(stepped);
+      if (figures) divergence_.note(stepped.batch, figures->at("loss"));
+      tally(stepped.batch.step + 1, figures);
+    }
+  }
+
+  /// The first steps tell how many fit, or how long all will take.
   void time_step() {
-    ++position_.step;
     const Clock::time_point before = std::exchange(lap_, Clock::now());
     const double lap = std::chrono::duration<double>(lap_ - before).count();
     position_.seconds += lap;
-    if (!pace_) return;
+    if (!pace_ || (device_ == cuda && position_.step <= first_step_ + gpu_warm_up)) return;
     // The first process's clock decides for all.
     pace_->add(first_processes(lap));
     if (is_budgeting()) {
@@ -261,7 +292,7 @@ class Run {
     return processes_.gather(tensor(own, {.dtype = float64}))[0].item();
   }
 
-  void tally(const std::optional<Figures>& figures) {
+  void tally(int64_t step, const std::optional<Figures>& figures) {
     if (figures) {
       for (const auto& [name, value] : *figures) {
         if (std::isfinite(value)) position_.sums[name] += value;
@@ -270,9 +301,9 @@ class Run {
       position_.skipped_in_a_row = 0;
       return;
     }
-    warn(text("step {} is skipped: its loss or a gradient is not finite", position_.step));
+    warn(text("step {} is skipped: its loss or a gradient is not finite", step));
     const int64_t skipped = ++position_.skipped_in_a_row;
-    const int64_t limit = status().finished()
+    const int64_t limit = step == plan_.steps
                               ? std::min(max_skipped_at_the_end, (plan_.steps + 1) / 2)
                               : max_skipped_in_a_row;
     if (skipped >= limit) {
@@ -359,6 +390,8 @@ class Run {
   std::optional<Evaluator> validator_;
   std::optional<Pace> pace_;
   DivergenceCheck divergence_;
+  std::vector<Stepper::Stepped> unread_;
+  int64_t first_step_ = 0;
   int64_t saved_step_ = 0;
   Clock::time_point lap_;
 };

@@ -7,8 +7,7 @@
 #include "core/check.h"
 #include "core/parallel.h"
 #include "nn/module/module_tree.h"
-#include "tapegrad/autograd/ops/arithmetic.h"
-#include "tapegrad/autograd/ops/shape.h"
+#include "tapegrad/autograd/ops.h"
 #include "tapegrad/autograd/tape.h"
 
 namespace tapegrad::train {
@@ -115,16 +114,32 @@ void Stepper::learn(size_t phase, const Batch& batch, StateDict& figures) {
   figures[figure_name(learner.phase, "grad_norm")] = optimizer.grad_norm();
 }
 
+void Stepper::restore_if_skipped(const StateDict& before, const StateDict& figures) const {
+  std::vector<Tensor> norms;
+  norms.reserve(learners_.size());
+  for (const Learner& learner : learners_)
+    norms.push_back(figures.at(figure_name(learner.phase, "grad_norm")));
+  const Tensor has_stepped = isfinite(sum(stack(norms)));
+  for (const auto& [name, buffer] : buffers_of(task_.model(), Role::buffer)) {
+    if (before.contains(name))
+      buffer.copy_(where(has_stepped.to(buffer.device()), buffer, before.at(name)));
+  }
+}
+
 std::vector<Tensor> Stepper::update(const std::vector<Tensor>& inputs) {
   NamedTensors tensors;
   for (size_t i = 0; const auto& entry : batch_) tensors[entry.first] = inputs[i++];
   const Batch batch(tensors, batch_.indices, batch_.step);
+  // Running statistics take in a bad batch before its loss shows it to be one.
+  StateDict before = buffers_of(task_.model(), Role::buffer);
+  for (auto& [name, buffer] : before) buffer = buffer.clone();
   StateDict figures;
   for (size_t phase = 0; phase < learners_.size(); ++phase) learn(phase, batch, figures);
   const NoGrad no_grad;
   Random& random = default_random() = Random(~plan_.seed);
   random.seek(batch.step + 1);
   task_.after_step(random);
+  if (!before.empty()) restore_if_skipped(before, figures);
 
   figure_names_.clear();
   std::vector<Tensor> values;
@@ -135,7 +150,7 @@ std::vector<Tensor> Stepper::update(const std::vector<Tensor>& inputs) {
   return {cat(values)};
 }
 
-std::optional<Figures> Stepper::step(const Batch& batch, double rate_share) {
+Stepper::Stepped Stepper::step(const Batch& batch, double rate_share) {
   for (const auto& [phase, optimizer, rates] : learners_) {
     for (size_t i = 0; i < rates.size(); ++i) optimizer->set_lr(i, rates[i] * rate_share);
   }
@@ -143,22 +158,20 @@ std::optional<Figures> Stepper::step(const Batch& batch, double rate_share) {
   default_random() = Random(plan_.seed);
   default_random().seek(batch.step + 1);
   batch_ = batch;
-  // Running statistics take in a bad batch before its loss shows it to be one.
-  StateDict before = buffers_of(task_.model(), Role::buffer);
-  for (auto& [name, buffer] : before) buffer = buffer.clone();
   std::vector<Tensor> inputs;
   for (const auto& [name, tensor] : batch) inputs.push_back(tensor);
-  const Tensor on_device = (is_graph_ ? graph_(inputs) : update(inputs)).front();
+  const Tensor values = (is_graph_ ? graph_(inputs) : update(inputs)).front();
+  return {batch, figure_names_, values};
+}
 
-  const std::vector<double> values = processes_.mean(on_device, samples_).to_vector<double>();
+std::optional<Figures> Stepper::figures(const Stepped& stepped) const {
+  const std::vector<double> values = processes_.mean(stepped.values, samples_).to_vector<double>();
   Figures figures;
-  for (size_t i = 0; i < values.size(); ++i) figures[figure_names_[i]] = values[i];
+  for (size_t i = 0; i < values.size(); ++i) figures[stepped.names[i]] = values[i];
   const auto has_stepped = [&](const Learner& learner) {
     return std::isfinite(figures[figure_name(learner.phase, "grad_norm")]);
   };
-  if (std::ranges::all_of(learners_, has_stepped)) return figures;
-  task_.model().load_state_dict(before, {.strict = false});
-  return {};
+  return std::ranges::all_of(learners_, has_stepped) ? std::optional(figures) : std::nullopt;
 }
 
 StateDict Stepper::averaged() const {

@@ -25,9 +25,18 @@ class Stepper {
     return samples_ > 0 ? processes_.part(plan_.batch_size) : BatchPart{0, 1};
   }
 
-  /// Steps at a share of the highest rate. Returns the whole batch's "loss", "grad_norm" and other
-  /// figures, or nothing if a loss or a gradient was not finite, and so that phase changed nothing.
-  std::optional<Figures> step(const Batch& batch, double rate_share);
+  /// A step whose figures may still be on their way.
+  struct Stepped {
+    Batch batch;
+    std::vector<std::string> names;
+    Tensor values;
+  };
+
+  /// Steps at a share of the highest rate, without waiting for a GPU.
+  Stepped step(const Batch& batch, double rate_share);
+  /// The whole batch's "loss", "grad_norm" and other figures, or nothing if a loss or a gradient
+  /// was not finite, and so that phase changed nothing.
+  std::optional<Figures> figures(const Stepped& stepped) const;
 
   StateDict averaged() const;
   /// Keeps what guide_of() has made.
@@ -49,6 +58,7 @@ class Stepper {
   };
 
   void learn(size_t phase, const Batch& batch, StateDict& figures);
+  void restore_if_skipped(const StateDict& before, const StateDict& figures) const;
   /// All of a step's work on the device, as a graph can run it: from the batch's tensors to one
   /// tensor of the figures. In a single process it reads nothing back.
   std::vector<Tensor> update(const std::vector<Tensor>& inputs);

@@ -63,6 +63,13 @@ Results convolution(Source& in) {
   return op(in.x(x), in.parameter(weight), in.maybe_parameter({out}), options);
 }
 
+Tensor rectified_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const ConvOptions& options) {
+  ConvOptions rectified = options;
+  rectified.relu = true;
+  return conv2d(x, weight, bias, rectified);
+}
+
 Results residual_block(Source& in) {
   const Tensor x = in.x(in.image());
   const int64_t c = x.size(1);
@@ -182,6 +189,7 @@ Descriptions products() {
   return {
       {"conv1d", convolution<ConvOptions, conv1d, 1>, 40},
       {"conv2d", convolution<ConvOptions, conv2d, 2>, 40},
+      {"conv2d_relu", convolution<ConvOptions, rectified_conv2d, 2>, 8},
       {"conv3d", convolution<ConvOptions, conv3d, 3>, 8},
       {"conv_transpose1d", convolution<ConvTransposeOptions, conv_transpose1d, 1>, 24},
       {"conv_transpose2d", convolution<ConvTransposeOptions, conv_transpose2d, 2>, 24},

@@ -23,8 +23,19 @@ void check(int status, const char* call) {
   fail("{} failed: {}", call, reason.data());
 }
 
+/// MPI may grant less than is asked for, or the program may have started it with less.
+void check_thread() {
+  int level = 0;
+  int is_main = 0;
+  check(MPI_Query_thread(&level), "MPI_Query_thread");
+  check(MPI_Is_thread_main(&is_main), "MPI_Is_thread_main");
+  require(level >= MPI_THREAD_SERIALIZED || is_main != 0,
+          "Processes: this MPI allows exchanges only on the thread that started it");
+}
+
 template <class Exchange>
 void in_pieces(int64_t count, const Exchange& exchange) {
+  check_thread();
   for (int64_t first = 0; first < count; first += most_at_once) {
     exchange(first, static_cast<int>(std::min(count - first, most_at_once)));
   }
@@ -33,6 +44,7 @@ void in_pieces(int64_t count, const Exchange& exchange) {
 class Mpi final : public Transport {
  public:
   Mpi() {
+    check_thread();
     // A communicator of our own keeps these exchanges apart from the program's.
     check(MPI_Comm_dup(MPI_COMM_WORLD, &world_), "MPI_Comm_dup");
     check(MPI_Comm_set_errhandler(world_, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
@@ -54,6 +66,7 @@ class Mpi final : public Transport {
 
   void gather(const void* own, int64_t bytes, void* all) override {
     require(bytes <= INT_MAX, "gather: takes at most 2 GB from each process, but got {}", bytes);
+    check_thread();
     const int count = static_cast<int>(bytes);
     check(MPI_Allgather(own, count, MPI_BYTE, all, count, MPI_BYTE, world_), "MPI_Allgather");
   }
