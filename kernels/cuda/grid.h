@@ -6,7 +6,6 @@
 #include <array>
 #include <bit>
 #include <span>
-#include <type_traits>
 
 #include "core/check.h"
 #include "core/half.h"
@@ -36,9 +35,10 @@ __global__ void __launch_bounds__(Program::threads)
   }
 }
 
-/// A program that derives from this is compiled a second time, so that a graph can give several of
-/// them one launch. That pays for those that a step has many of.
-struct Joinable {};
+/// Such a program is compiled a second time, so that a graph can give several of them one launch.
+/// That pays for those that a step has many of.
+template <class Program>
+concept Joinable = Program::is_joinable;
 
 template <class Program>
 void launch(int64_t blocks, const Program& program) {
@@ -50,7 +50,7 @@ void launch(int64_t blocks, const Program& program) {
              .blocks = blocks,
              .threads = Program::threads,
              .program = {bytes.begin(), bytes.end()}};
-  if constexpr (std::is_base_of_v<Joinable, Program>) {
+  if constexpr (Joinable<Program>) {
     job.joint_kernel = reinterpret_cast<const void*>(run_jointly<Program>);
   }
   submit(std::move(job));

@@ -20,9 +20,10 @@ Array scratch(int64_t count) {
   return Array::empty({count, sizeof(Value)}, uint8, cuda);
 }
 
-template <class Visit>
+template <class Visit, bool Often>
 struct ForEachProgram {
   static constexpr int threads = 256;
+  static constexpr bool is_joinable = Often;
 
   TAPEGRAD_DEVICE void operator()(int64_t block) const {
     const int64_t i = (block * threads) + threadIdx.x;
@@ -33,9 +34,9 @@ struct ForEachProgram {
   Visit visit;
 };
 
-template <class Visit>
+template <bool Often = false, class Visit>
 void run_threads(int64_t count, const Visit& visit) {
-  using Program = ForEachProgram<Visit>;
+  using Program = ForEachProgram<Visit, Often>;
   launch(ceil_div(count, Program::threads), Program{count, visit});
 }
 
@@ -195,9 +196,9 @@ void for_each(int64_t count, int64_t /*cost*/, const Visit& visit) {
   gpu::run_threads(count, visit);
 }
 
-template <class Visit>
+template <bool Often = false, class Visit>
 void for_each(const Loop& loop, const Visit& visit) {
-  gpu::run_threads(loop.count, gpu::VisitOfLoop<Visit>{loop, visit});
+  gpu::run_threads<Often>(loop.count, gpu::VisitOfLoop<Visit>{loop, visit});
 }
 
 template <class Value, class Term, class Combine, class Store>

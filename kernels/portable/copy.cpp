@@ -26,8 +26,8 @@ template <class To, class From>
 void copy_converted(const Array& to, const Array& from) {
   To* target = to.data<To>();
   const From* source = from.data<const From>();
-  for_each(Loop(to, from),
-           [=] TAPEGRAD_HD(const Offsets& at) { target[at[0]] = convert<To>(source[at[1]]); });
+  for_each<true>(Loop(to, from), [=]
+                 TAPEGRAD_HD(const Offsets& at) { target[at[0]] = convert<To>(source[at[1]]); });
 }
 
 template <class T>
@@ -39,7 +39,7 @@ template <class T>
 void fill(const Array& x, double value) {
   T* data = x.data<T>();
   const T converted = convert<T>(value);
-  for_each(Loop(x), [=] TAPEGRAD_HD(const Offsets& at) { data[at[0]] = converted; });
+  for_each<true>(Loop(x), [=] TAPEGRAD_HD(const Offsets& at) { data[at[0]] = converted; });
 }
 
 TAPEGRAD_PORTABLE_ANY_TYPE(copy);

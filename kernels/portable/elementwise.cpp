@@ -14,10 +14,12 @@ void compute(const Array& out, bool add, const Elementwise& f, const Operands& o
   const Function function = f.function;
   const auto p = static_cast<R>(f.p);
   const auto q = static_cast<R>(f.q);
-  for_each(Loop(out, operands.a, operands.b, operands.dy), [=] TAPEGRAD_HD(const Offsets& at) {
-    const auto all = scalar::evaluate<R>(function, a[at[1]], b[at[2]], p, q);
-    put(result[at[0]], scalar::select_part<Wanted, R>(all, dy[at[3]]), add);
-  });
+  // An optimiser keeps its counts and rates in double.
+  for_each<std::is_same_v<T, double> && Wanted == Part::value>(
+      Loop(out, operands.a, operands.b, operands.dy), [=] TAPEGRAD_HD(const Offsets& at) {
+        const auto all = scalar::evaluate<R>(function, a[at[1]], b[at[2]], p, q);
+        put(result[at[0]], scalar::select_part<Wanted, R>(all, dy[at[3]]), add);
+      });
 }
 
 template <class T>

@@ -68,7 +68,7 @@ void where(const Array& y, const Array& condition, const Array& a, const Array& 
   const auto* chosen = condition.data<const uint8_t>();
   const T* yes = a.data<const T>();
   const T* no = b.data<const T>();
-  for_each(Loop(y, condition, a, b), [=] TAPEGRAD_HD(const Offsets& at) {
+  for_each<true>(Loop(y, condition, a, b), [=] TAPEGRAD_HD(const Offsets& at) {
     out[at[0]] = chosen[at[1]] != 0 ? yes[at[2]] : no[at[3]];
   });
 }

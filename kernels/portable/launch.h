@@ -26,8 +26,9 @@ void for_each(int64_t count, int64_t cost, const Visit& visit) {
   });
 }
 
-/// Calls visit(offsets) for each element of `loop`, in any order.
-template <class Visit>
+/// Calls visit(offsets) for each element of `loop`, in any order. `Often` marks a kernel that a
+/// step may launch many times for little data, which a GPU then compiles to share launches too.
+template <bool Often = false, class Visit>
 void for_each(const Loop& loop, const Visit& visit) {
   parallel_for(loop.count, 2, [&](int64_t begin, int64_t end) {
     loop.rows(begin, end, [&](Offsets at, int64_t length) {

@@ -32,7 +32,8 @@ TEST_F(BestDevice, IsAGpuThatAgreesWithTheCpu) {
 
 TEST_F(BestDevice, IsTheCpuWithAWarningIfTheGpuMiscalculatesOrFails) {
   if (!is_simulated()) GTEST_SKIP() << "only the simulator can be made faulty";
-  EXPECT_EXIT(choose("skew-products", cpu), testing::ExitedWithCode(0), "CPU is used: its results");
+  EXPECT_EXIT(choose("skew-products", cpu), testing::ExitedWithCode(0),
+              "CPU is used: its products");
   EXPECT_EXIT(choose("skew-gradients", cpu), testing::ExitedWithCode(0), "its gradients differ");
   EXPECT_EXIT(choose("fail", cpu), testing::ExitedWithCode(0), "warning: .*CPU is used: .*cuDNN");
 }

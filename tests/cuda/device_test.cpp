@@ -142,8 +142,9 @@ TEST_F(Runtime, ARefusedProblemWarnsOnceAndRunsOnThePlainKernel) {
   if (!is_simulated()) GTEST_SKIP() << "only the simulator's libraries can be made to refuse";
   const auto work = [](Device device) {
     manual_seed(1);
-    const Tensor x = randn({1, 5, 61}).to(device);
-    const Tensor y = matmul(conv1d(x, randn({7, 5, 2}).to(device)), randn({60, 43}).to(device));
+    const Tensor x = randn({1, 5, 1501}).to(device);
+    const Tensor y =
+        matmul(conv1d(x, randn({7, 5, 2}).to(device)), randn({1500, 43}).to(device) / 5);
     return stft(y[0], {.n_fft = 22}).to(cpu);
   };
   setenv("SIMULATED_GPU_LIBRARIES", "refuse", 1);

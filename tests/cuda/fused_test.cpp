@@ -6,6 +6,7 @@
 #include "kernels/slots/copy.h"
 #include "kernels/slots/elementwise.h"
 #include "kernels/slots/group_norm.h"
+#include "kernels/slots/matmul.h"
 #include "kernels/slots/norm.h"
 #include "kernels/slots/snake.h"
 #include "kernels/slots/sum.h"
@@ -177,6 +178,21 @@ TEST_F(Fused, BroadcastsAndTheirSums) {
   for (const Shape& shape : {Shape{3, 40, 1500}, Shape{2, 3, 21}, Shape{2, 8, 9000}}) {
     expect_as_on_cpu({pixels(shape), noise({shape[0], shape[1], 1}), noise({shape[1], 1})}, 3,
                      [](const Tensors& in) { return (silu(in[0]) * in[1]) + sin(in[2]); });
+  }
+}
+
+// The first three are small enough for our own kernel, and the last goes to cuBLAS in float32 too.
+TEST_F(Fused, ProductsInEveryOrder) {
+  const WithoutPlain products(slots::matmul);
+  for (const Shape& sizes :
+       {Shape{64, 576, 64}, Shape{33, 70, 5}, Shape{1, 129, 100}, Shape{40, 1400, 24}}) {
+    for (const Shape& order : {Shape{0, 1, 2}, Shape{0, 2, 1}}) {
+      const Tensor a = noise({2, sizes[0], sizes[1]}, order);
+      expect_as_on_cpu({a, noise({2, sizes[1], sizes[2]}, order)}, 2,
+                       [](const Tensors& in) { return matmul(in[0], in[1]); });
+      expect_as_on_cpu({a, noise({sizes[2], sizes[1]}), noise({sizes[2]})}, 1,
+                       [](const Tensors& in) { return linear(in[0], in[1], in[2]); });
+    }
   }
 }
 

@@ -68,8 +68,9 @@ class ColumnTile {
 
 /// A block sums a piece of the rows of 32 columns of one matrix.
 template <size_t Count, class Term>
-struct ColumnSumProgram : Joinable {
+struct ColumnSumProgram {
   static constexpr int threads = 256;
+  static constexpr bool is_joinable = true;
 
   TAPEGRAD_DEVICE void operator()(int block) const {
     const int first_column = column_blocks.take(block) * warp_size;
@@ -122,8 +123,7 @@ void sum_columns(const Shape& shape, const Term& term, const std::array<Array, C
   const int64_t passes = ceil_div(shape[1], tile.rows());
   const int64_t pieces =
       passes <= 2 * options.runs_per_thread ? 1 : ceil_div(passes, options.runs_per_thread);
-  Program program = {{},
-                     term,
+  Program program = {term,
                      tile,
                      Divider(column_blocks),
                      Divider(pieces),

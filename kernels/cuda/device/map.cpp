@@ -7,8 +7,9 @@
 namespace tapegrad::kernels::gpu {
 namespace {
 
-struct MapProgram : Joinable {
+struct MapProgram {
   static constexpr int threads = 256;
+  static constexpr bool is_joinable = true;
 
   TAPEGRAD_DEVICE void operator()(int block) const {
     int number = (block * threads) + static_cast<int>(threadIdx.x);
@@ -135,8 +136,7 @@ bool map(const Array& out, const bool& add, const Elementwise& f, const Part& pa
     const int64_t block_length = is_in_order && view.is_contiguous() ? threads * run_length : 0;
     return Operand(view, number == 0 ? Use::write : Use::read, block_length);
   };
-  const MapProgram program = {{},
-                              operand(0, out),
+  const MapProgram program = {operand(0, out),
                               operand(1, in.a),
                               operand(2, in.b),
                               operand(3, part == Part::value ? Array() : in.dy),

@@ -14,8 +14,9 @@ Operand flat(const Array& x, Use use = Use::read) {
 }
 
 /// Writes the sum of squares of each block's part of x.
-struct SquaresProgram : Joinable {
+struct SquaresProgram {
   static constexpr int threads = 256;
+  static constexpr bool is_joinable = true;
   static constexpr int runs_per_thread = 4;
   static int64_t blocks(const Array& x) {
     return ceil_div(x.numel(), int64_t{threads} * runs_per_thread * run_length);
@@ -55,8 +56,7 @@ bool joint_norm(const Array& norm, const std::span<const Array>& gradients) {
     for (int64_t first = 0; const Array& x : gradients) {
       const AccessScope scope;
       const Array own = partial.narrow(0, first, SquaresProgram::blocks(x));
-      launch(own.numel(),
-             SquaresProgram{{}, flat(x), static_cast<int>(x.numel()), own.data<double>()});
+      launch(own.numel(), SquaresProgram{flat(x), static_cast<int>(x.numel()), own.data<double>()});
       first += own.numel();
     }
   });
@@ -69,8 +69,9 @@ bool joint_norm(const Array& norm, const std::span<const Array>& gradients) {
 }
 
 /// Works out a parameter's factors, and counts its step.
-struct FactorsProgram : Joinable {
+struct FactorsProgram {
   static constexpr int threads = 1;
+  static constexpr bool is_joinable = true;
 
   TAPEGRAD_DEVICE void operator()(int /*block*/) const {
     *factors = update_factors<float>(rule, control, *lr, *steps + 1);
@@ -84,8 +85,9 @@ struct FactorsProgram : Joinable {
   UpdateFactors<float>* factors;
 };
 
-struct UpdateProgram : Joinable {
+struct UpdateProgram {
   static constexpr int threads = 256;
+  static constexpr bool is_joinable = true;
 
   TAPEGRAD_DEVICE void operator()(int block) const {
     const Place place = place_of((block * threads) + static_cast<int>(threadIdx.x), count);
@@ -133,23 +135,15 @@ bool joint_update(const Array& control, const std::span<const ParameterUpdate>& 
     });
   };
   each_update([&](const ParameterUpdate& u, const Array& own) {
-    launch(1, FactorsProgram{{},
-                             u.rule,
-                             control.data<const double>(),
-                             u.lr.data<const double>(),
-                             u.steps.data<double>(),
-                             u.gradient.defined(),
+    launch(1, FactorsProgram{u.rule, control.data<const double>(), u.lr.data<const double>(),
+                             u.steps.data<double>(), u.gradient.defined(),
                              reinterpret_cast<Factors*>(own.bytes())});
   });
   each_update([&](const ParameterUpdate& u, const Array& own) {
     launch(ceil_div(u.weight.numel(), int64_t{UpdateProgram::threads} * run_length),
-           UpdateProgram{{},
-                         flat(u.weight, Use::write),
-                         flat(u.gradient),
-                         flat(u.first_moment, Use::write),
-                         flat(u.second_moment, Use::write),
-                         flat(u.average, Use::write),
-                         static_cast<int>(u.weight.numel()),
+           UpdateProgram{flat(u.weight, Use::write), flat(u.gradient),
+                         flat(u.first_moment, Use::write), flat(u.second_moment, Use::write),
+                         flat(u.average, Use::write), static_cast<int>(u.weight.numel()),
                          control.data<const double>(),
                          reinterpret_cast<const Factors*>(own.bytes_to_read())});
   });

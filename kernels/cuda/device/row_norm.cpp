@@ -8,8 +8,9 @@ namespace tapegrad::kernels::gpu {
 namespace {
 
 /// What the forward and the backward share.
-struct NormRows : Joinable {
+struct NormRows {
   static constexpr int threads = 256;
+  static constexpr bool is_joinable = true;
 
   TAPEGRAD_DEVICE static int row_of(int block) {
     return (block * (threads / warp_size)) + static_cast<int>(threadIdx.x / warp_size);
@@ -166,8 +167,7 @@ class RowViews {
   Operand affine(const Array& values) const { return Operand(view(values, 3)); }
 
   NormRows shared() const {
-    return {{},
-            like_x(x_),
+    return {like_x(x_),
             affine(norm_.weight),
             Divider(rows_.starts.sizes[0]),
             static_cast<int>(rows_.count()),

@@ -144,7 +144,7 @@ class Operand {
 
   TAPEGRAD_DEVICE explicit operator bool() const { return data_ != nullptr; }
 
-  /// Zeros if the array is absent. What lies beyond the place's count is not specified.
+  /// Zeros beyond the place's count, and if the array is absent.
   TAPEGRAD_DEVICE Fetched fetch(const Place& place) const {
     if (data_ == nullptr) return {};
     if (dtype_ == float32) {

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 
+#include "kernels/cuda/device/small_product.h"
 #include "kernels/cuda/job.h"
 #include "kernels/cuda/per_thread.h"
 #include "kernels/cuda/runtime.h"
@@ -166,6 +167,7 @@ bool suits_cublas(const Array& a, const Array& b) {
 }
 
 bool matmul(const Array& a, const Array& b, const Gradient& out) {
+  if (is_small_product(a, b) && small_product(a, b, out)) return true;
   if (!suits_cublas(a, b)) return false;
   const Array transposed = out.array.transpose(1, 2);
   if (!leading_dimension(out.array) && !leading_dimension(transposed)) {
@@ -188,7 +190,7 @@ bool matmul(const Array& a, const Array& b, const Gradient& out) {
 bool linear(const Array& x, const Array& weight, const Array& bias, const Array& y) {
   const Array left = weight.unsqueeze(0);
   const Array right = x.transpose(0, 1).unsqueeze(0);
-  if (!suits_cublas(left, right)) return false;
+  if (!suits_cublas(left, right) || is_small_product(left, right)) return false;
   // A copy has the result's type, and starts on as many bytes as any kernel asks for.
   const Array own_bias = Array::empty(bias.shape(), y.dtype(), cuda);
   copy(bias, own_bias);

@@ -34,7 +34,10 @@ std::vector<std::pair<const char*, Tensor>> trial_step(Device device) {
     gradients.push_back(parameter.grad().flatten());
     weights.push_back(parameter.flatten());
   }
+  // The model's own products are too small for cuBLAS.
+  const Tensor wide = randn({8, 2048}, {.device = device});
   return {{"results", y.to(cpu)},
+          {"products", matmul(wide, wide.transpose(0, 1)).to(cpu)},
           {"gradients", cat(gradients).to(cpu)},
           {"new weights", cat(weights).to(cpu)}};
 }
