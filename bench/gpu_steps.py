@@ -50,7 +50,8 @@ def our_seconds(name: str, library_path: str) -> float:
             sys.exit(f"error: {name} did not train cleanly:\n{done.stderr}")
         lines = map(json.loads, Path(folder, "run/metrics.jsonl").read_text().splitlines())
     return statistics.median(
-        (b["seconds"] - a["seconds"]) / (b["step"] - a["step"]) for a, b in itertools.pairwise(lines)
+        (b["seconds"] - a["seconds"]) / (b["step"] - a["step"])
+        for a, b in itertools.pairwise(lines)
     )
 
 

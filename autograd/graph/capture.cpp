@@ -25,18 +25,17 @@ class Rehearsal final : public Watcher {
   Timeline timeline;
 };
 
-int64_t lab(const char* name, int64_t usual) { return getenv(name) ? atoll(getenv(name)) : usual; }
-
 /// Kernels that share memory cannot overlap or change places. So some slack is spent on two things:
 /// the smallest allocations share with none, and the others are left alone for a while when freed.
 MemoryPlan plan_arena(std::vector<Lifetime> lifetimes) {
   const int64_t count = std::ssize(lifetimes);
-  const int64_t slack = std::max<int64_t>(most_in_use(lifetimes) / 8, lab("LAB_SLACK", 128) << 20);
+  const int64_t slack = std::max<int64_t>(most_in_use(lifetimes) / 8, 64 << 20);
   std::vector<int64_t> by_size(count);
   std::iota(by_size.begin(), by_size.end(), 0);
   std::ranges::sort(by_size, {}, [&](int64_t i) { return std::pair(lifetimes[i].bytes, i); });
   for (int64_t spent = 0; const int64_t i : by_size) {
-    if ((spent += lifetimes[i].bytes) <= slack) lifetimes[i].end = INT64_MAX;
+    spent += lifetimes[i].bytes;
+    if (spent <= slack) lifetimes[i].end = INT64_MAX;
   }
   // The bytes of the shared allocations before each time.
   std::vector<int64_t> made = {0};

@@ -18,6 +18,13 @@ namespace tapegrad::kernels::gpu {
 inline constexpr int warp_size = 32;
 inline constexpr unsigned whole_warp = ~0U;
 
+/// A block's shared memory for `Count` values, which start out undefined.
+template <class Value, int Count>
+TAPEGRAD_DEVICE Value* shared_values() {
+  static __shared__ __align__(16) std::byte memory[Count * sizeof(Value)];
+  return reinterpret_cast<Value*>(memory);
+}
+
 // __grid_constant__ lets a program index its own arrays without a copy in local memory.
 template <class Program>
 __global__ void __launch_bounds__(Program::threads)
@@ -28,10 +35,16 @@ __global__ void __launch_bounds__(Program::threads)
 template <class Program>
 __global__ void __launch_bounds__(Program::threads)
     run_jointly(const Share* __restrict__ shares, const Program* __restrict__ programs) {
+  // All of the block's programs are fetched at once. Field by field, each would miss the cache.
   const Share share = shares[blockIdx.x];
+  static __shared__ __align__(16) uint64_t chain[most_chain_bytes / 8];
+  static_assert(sizeof(Program) % 8 == 0 && sizeof(Program) <= most_chain_bytes);
+  const auto* words = reinterpret_cast<const uint64_t*>(programs + share.first_program);
+  for (uint32_t i = threadIdx.x; i < share.count * sizeof(Program) / 8; i += Program::threads)
+    chain[i] = words[i];
   for (uint32_t i = 0; i < share.count; ++i) {
-    if (i > 0) __syncthreads();
-    programs[share.first_program + i](share.block);
+    __syncthreads();
+    reinterpret_cast<const Program*>(chain)[i](share.block);
   }
 }
 
@@ -69,13 +82,6 @@ template <int Lanes = warp_size>
 TAPEGRAD_DEVICE float warp_sum(float value) {
   for (int gap = Lanes / 2; gap > 0; gap /= 2) value += __shfl_xor_sync(whole_warp, value, gap);
   return value;
-}
-
-/// A block's shared memory for `Count` values, which start out undefined.
-template <class Value, int Count>
-TAPEGRAD_DEVICE Value* shared_values() {
-  __shared__ __align__(16) std::byte memory[Count * sizeof(Value)];
-  return reinterpret_cast<Value*>(memory);
 }
 
 }  // namespace tapegrad::kernels::gpu

@@ -23,6 +23,9 @@ struct Share {
   uint32_t block;
 };
 
+/// What the programs of one share may take up.
+inline constexpr size_t most_chain_bytes = 4096;
+
 /// A call of a library, or else a program for one of our kernels.
 struct Job {
   void start(cudaStream_t stream) const;

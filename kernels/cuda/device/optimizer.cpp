@@ -70,10 +70,11 @@ bool joint_norm(const Array& norm, const std::span<const Array>& gradients) {
 
 /// Works out a parameter's factors, and counts its step.
 struct FactorsProgram {
-  static constexpr int threads = 1;
+  static constexpr int threads = warp_size;
   static constexpr bool is_joinable = true;
 
   TAPEGRAD_DEVICE void operator()(int /*block*/) const {
+    if (threadIdx.x > 0) return;
     *factors = update_factors<float>(rule, control, *lr, *steps + 1);
     if (has_gradient && control[Control::skipped] == 0) *steps += 1;
   }

@@ -1,4 +1,5 @@
-// Layer, RMS and weight norm, with a warp on each row. Its later passes find the row in the cache.
+// Layer, RMS and weight norm, with 32 threads on each row. Its later passes find the row in the
+// cache.
 
 #include "kernels/cuda/device/columns.h"
 #include "kernels/portable/rows.h"
@@ -12,18 +13,37 @@ struct NormRows {
   static constexpr int threads = 256;
   static constexpr bool is_joinable = true;
 
-  TAPEGRAD_DEVICE static int row_of(int block) {
-    return (block * (threads / warp_size)) + static_cast<int>(threadIdx.x / warp_size);
+  static constexpr int rows_at_once = threads / warp_size;
+
+  /// Neighbouring threads take whichever lie side by side in memory: a row's runs, or the rows.
+  TAPEGRAD_DEVICE int row_of(int block) const {
+    return (block * rows_at_once) +
+           static_cast<int>(is_interleaved ? threadIdx.x % rows_at_once : threadIdx.x / warp_size);
+  }
+  TAPEGRAD_DEVICE int first_run() const {
+    return static_cast<int>(is_interleaved ? threadIdx.x / rows_at_once : threadIdx.x % warp_size);
+  }
+
+  /// Gives each of a row's threads their sum. All of the block must call this.
+  TAPEGRAD_DEVICE float row_sum(float value) const {
+    if (!is_interleaved) return warp_sum(value);
+    auto* values = shared_values<float, threads>();
+    __syncthreads();
+    values[threadIdx.x] = value;
+    __syncthreads();
+    float sum = 0;
+    for (int i = 0; i < warp_size; ++i)
+      sum += values[(i * rows_at_once) + (threadIdx.x % rows_at_once)];
+    return sum;
   }
 
   template <class Visit>
   TAPEGRAD_DEVICE void each_run(int row, const Visit& visit) const {
+    if (row >= rows) return;
     const int inner = inner_rows.take(row);
 #pragma unroll 1
-    for (auto run = static_cast<int>(threadIdx.x % warp_size); run * run_length < length;
-         run += warp_size) {
+    for (int run = first_run(); run * run_length < length; run += warp_size)
       visit(place_of(run, length, {inner, row}));
-    }
   }
 
   TAPEGRAD_DEVICE static float sum_within(const Place& place, const Run& run) {
@@ -41,17 +61,17 @@ struct NormRows {
   int rows, length;
   Divisor divisor;
   float eps;
+  bool is_interleaved;
 };
 
 struct RowNormProgram : NormRows {
   TAPEGRAD_DEVICE void operator()(int block) const {
     const int row = row_of(block);
-    if (row >= rows) return;
     const auto count = static_cast<float>(length);
     float centre = 0;
     if (mean != nullptr) {
       each_run(row, [&](const Place& place) { centre += sum_within(place, x.load(place)); });
-      centre = warp_sum(centre) / count;
+      centre = row_sum(centre) / count;
     }
     float squares = 0;
     each_run(row, [&](const Place& place) {
@@ -59,7 +79,7 @@ struct RowNormProgram : NormRows {
       squares +=
           sum_within(place, run_of([&](int i) { return (in[i] - centre) * (in[i] - centre); }));
     });
-    squares = warp_sum(squares);
+    squares = row_sum(squares);
     const float size = std::sqrt(divisor == Divisor::length ? squares : (squares / count) + eps);
     const float scale = 1 / (divisor == Divisor::length && size < eps ? eps : size);
     each_run(row, [&](const Place& place) {
@@ -69,7 +89,7 @@ struct RowNormProgram : NormRows {
       y.store(place,
               run_of([&](int i) { return ((in[i] - centre) * scale * gain[i]) + offset[i]; }));
     });
-    if (threadIdx.x % warp_size != 0) return;
+    if (row >= rows || first_run() > 0) return;
     if (mean != nullptr) mean[row] = centre;
     rstd[row] = scale;
   }
@@ -81,9 +101,8 @@ struct RowNormProgram : NormRows {
 struct RowNormBackwardProgram : NormRows {
   TAPEGRAD_DEVICE void operator()(int block) const {
     const int row = row_of(block);
-    if (row >= rows) return;
-    const float centre = mean != nullptr ? mean[row] : 0;
-    const float scale = rstd[row];
+    const float centre = row < rows && mean != nullptr ? mean[row] : 0;
+    const float scale = row < rows ? rstd[row] : 0;
     // The sums of dy times the normalised x, and of dy. A row's own weight is left out of them.
     const bool is_own = dweight != nullptr;
     float along = 0;
@@ -98,9 +117,9 @@ struct RowNormBackwardProgram : NormRows {
           sum_within(place, run_of([&](int i) { return slopes[i] * (in[i] - centre) * scale; }));
       plain += sum_within(place, slopes);
     });
-    along = warp_sum(along);
-    plain = warp_sum(plain);
-    if (is_own && threadIdx.x % warp_size == 0) {
+    along = row_sum(along);
+    plain = row_sum(plain);
+    if (is_own && row < rows && first_run() == 0) {
       dweight[row] = along;
       dbias[row] = plain;
     }
@@ -149,7 +168,7 @@ class RowViews {
   RowViews(const Array& x, const Norm& norm, const Array& out, const Array& affine)
       : rows_(norm.moments.rstd, x, out, affine), x_(x), norm_(norm) {}
 
-  /// Whether a warp for each row keeps the GPU busy, or else has little to do anyway.
+  /// Whether 32 threads for each row keep the GPU busy, or else have little to do anyway.
   bool suit() const {
     const bool is_lopsided = rows_.length() < warp_size
                                  ? rows_.count() > 4096
@@ -161,7 +180,7 @@ class RowViews {
   Shape shape() const {
     return {rows_.count() / rows_.starts.sizes[0], rows_.starts.sizes[0], rows_.length()};
   }
-  int64_t blocks() const { return ceil_div(rows_.count(), NormRows::threads / warp_size); }
+  int64_t blocks() const { return ceil_div(rows_.count(), NormRows::rows_at_once); }
   Operand like_x(const Array& x) const { return Operand(view(x, 1)); }
   Operand out(const Array& out) const { return Operand(view(out, 2), Use::write); }
   Operand affine(const Array& values) const { return Operand(view(values, 3)); }
@@ -173,7 +192,8 @@ class RowViews {
             static_cast<int>(rows_.count()),
             static_cast<int>(rows_.length()),
             norm_.divisor,
-            static_cast<float>(norm_.eps)};
+            static_cast<float>(norm_.eps),
+            RowCount(rows_.starts).interleaved};
   }
 
  private:

@@ -20,9 +20,10 @@ TAPEGRAD_DEVICE Run run_of(const Value& value) {
 /// Two 16-bit floats in a word, the first in its low half.
 template <class T>
 TAPEGRAD_DEVICE uint32_t paired(float first, float second) {
-  if constexpr (T::dtype == bfloat16)
-    return same_bits<uint32_t>(__floats2bfloat162_rn(first, second));
-  return same_bits<uint32_t>(__floats2half2_rn(first, second));
+  if constexpr (T::dtype == bfloat16) {
+    return same_bits<uint32_t>(__nv_bfloat162_raw(__floats2bfloat162_rn(first, second)));
+  }
+  return same_bits<uint32_t>(__half2_raw(__floats2half2_rn(first, second)));
 }
 
 template <class T>

@@ -66,10 +66,31 @@ class Scheduler {
       if (!states_[job].is_placed) place(job);
     }
     while (!open_.empty()) close(open_.begin()->first);
-    return std::move(closed_);
+    return lab("LAB_ASAP", 0) ? by_start() : std::move(closed_);
   }
 
  private:
+  std::vector<Launch> by_start() {
+    std::vector<int64_t> starts, ends;
+    for (const Launch& launch : closed_) {
+      int64_t start = 0, bytes = launch_bytes;
+      for (const int e : launch.after) start = std::max(start, ends[e]);
+      for (const Job* job : std::views::join(launch.chains)) bytes += bytes_of(*job);
+      starts.push_back(start);
+      ends.push_back(start + bytes);
+    }
+    std::vector<int> order(closed_.size()), place(closed_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [&](int i) { return std::pair(starts[i], i); });
+    std::vector<Launch> sorted;
+    for (const int i : order) {
+      place[i] = sorted.size();
+      sorted.push_back(closed_[i]);
+      for (int& e : sorted.back().after) e = place[e];
+    }
+    return sorted;
+  }
+
   using Urgency = std::pair<int64_t, int>;
 
   struct State {
@@ -99,9 +120,10 @@ class Scheduler {
       if (is_open(earlier) && jobs_[earlier].joint_kernel != kernel)
         close(jobs_[earlier].joint_kernel);
     }
-    if (!try_add(job, SIZE_MAX)) {
+    const size_t longest = kernel == nullptr ? 1 : most_chain_bytes / jobs_[job].program.size();
+    if (!try_add(job, longest)) {
       close(kernel);
-      try_add(job, SIZE_MAX);
+      try_add(job, longest);
     }
     if (kernel == nullptr) close(kernel);
   }
@@ -125,9 +147,7 @@ class Scheduler {
     }
     const bool has_room =
         launch.chains.empty() || launch.bytes + bytes_of(added) <= full_launch_bytes;
-    if (chain.size() >= std::min<size_t>(longest, lab("LAB_CHAIN", 1000)) ||
-        (chain.empty() && !has_room))
-      return false;
+    if (chain.size() >= longest || (chain.empty() && !has_room)) return false;
     if (!std::ranges::all_of(chain, [&](const Job* j) { return follows_by_block(*j, added); })) {
       return false;
     }

@@ -28,7 +28,7 @@ class Descriptor {
   explicit Descriptor(cudnnBackendDescriptorType_t type) {
     cudnnBackendDescriptor_t handle = nullptr;
     check(cudnnBackendCreateDescriptor(type, &handle), "cudnnBackendCreateDescriptor");
-    own_ = std::shared_ptr<Own>(new Own{{handle, cudnnBackendDestroyDescriptor}, {}});
+    own_ = std::make_shared<Own>(Own{{handle, cudnnBackendDestroyDescriptor}, {}});
   }
 
   cudnnBackendDescriptor_t handle() const { return own_->handle.get(); }

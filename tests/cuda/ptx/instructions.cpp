@@ -45,7 +45,6 @@ uint64_t to_bits(T value) {
 template <class Visit>
 void each_active(const Warp& warp, const Visit& visit) {
   if (warp.active == ~0U) {
-#pragma GCC ivdep
     for (int lane = 0; lane < lanes; ++lane) visit(lane);
   } else {
     for (uint32_t left = warp.active; left != 0; left &= left - 1) visit(std::countr_zero(left));

@@ -4,6 +4,8 @@
 #include <cudnn.h>
 #include <dlfcn.h>
 
+#include <algorithm>
+#include <bit>
 #include <map>
 #include <mutex>
 
@@ -19,6 +21,12 @@ struct cudnnContext {
 namespace {
 
 #define REAL(function) reinterpret_cast<decltype(&(function))>(dlsym(RTLD_NEXT, #function))
+
+/// An attribute's name in each of the three passes.
+#define NAMES(forward, by_input, by_weight)              \
+  {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_##forward,   \
+   CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_##by_input, \
+   CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_##by_weight}
 
 using Name = cudnnBackendAttributeName_t;
 
@@ -111,21 +119,14 @@ class Evaluation {
 
   void convolve(const Described& operation) {
     namespace kernels = tapegrad::kernels;
-    const auto one_of = [&](Name forward, Name by_input, Name by_weight) -> const Described& {
-      const auto& parts = operation.parts;
-      return operation.part(parts.contains(forward)    ? forward
-                            : parts.contains(by_input) ? by_input
-                                                       : by_weight);
+    const auto part = [&](const std::array<Name, 3>& names) -> const Described& {
+      return operation.part(
+          *std::ranges::find_if(names, [&](Name name) { return operation.parts.contains(name); }));
     };
-#define PART(forward, by_input, by_weight)                     \
-  one_of(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_##forward,   \
-         CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_##by_input, \
-         CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_##by_weight)
-    const Described& x = PART(X, DX, X);
-    const Described& weight = PART(W, W, DW);
-    const Described& y = PART(Y, DY, DY);
-    const Described& settings = PART(CONV_DESC, CONV_DESC, CONV_DESC);
-#undef PART
+    const Described& x = part(NAMES(X, DX, X));
+    const Described& weight = part(NAMES(W, W, DW));
+    const Described& y = part(NAMES(Y, DY, DY));
+    const Described& settings = part(NAMES(CONV_DESC, CONV_DESC, CONV_DESC));
     kernels::ConvGeometry geometry = {.groups = shape_of(x, CUDNN_ATTR_TENSOR_DIMENSIONS)[1] /
                                                 shape_of(weight, CUDNN_ATTR_TENSOR_DIMENSIONS)[1]};
     std::ranges::copy_backward(settings.numbers.at(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES),
@@ -148,9 +149,17 @@ class Evaluation {
     } else {
       kernels::slots::conv_weight_gradient(in(x), in(y), geometry, sums_);
     }
-    if (!is_forward) sums_ = kernels::elementwise({.p = skew_}, sums_);
-    // Its only number is beta.
-    if (operation.numbers.begin()->second.at(0) != 0) kernels::assign(array(result), {sums_, true});
+    // cuDNN takes a factor that was not given for 0.
+    const auto factor = [&](const std::array<Name, 3>& names) {
+      for (const Name name : names) {
+        if (operation.numbers.contains(name))
+          return std::bit_cast<float>(static_cast<int32_t>(operation.number(name)));
+      }
+      return 0.0F;
+    };
+    sums_ = kernels::elementwise(
+        {.p = factor(NAMES(ALPHA, ALPHA, ALPHA)) * (is_forward ? 1 : skew_)}, sums_);
+    if (factor(NAMES(BETA, BETA, BETA)) != 0) kernels::assign(array(result), {sums_, true});
     finish(result);
   }
 
