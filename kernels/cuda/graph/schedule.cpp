@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bitset>
-#include <cstdlib>
 #include <map>
 #include <numeric>
 #include <ranges>
@@ -11,12 +10,10 @@
 namespace tapegrad::kernels::gpu {
 namespace {
 
-int64_t lab(const char* name, int64_t usual) { return getenv(name) ? atoll(getenv(name)) : usual; }
-
 /// What a GPU moves in the time that a launch costs it. All times here are counted in such bytes.
 constexpr int64_t launch_bytes = 4 << 20;
 /// A launch that moves this much gains little from more jobs, and would keep the first one waiting.
-const int64_t full_launch_bytes = lab("LAB_FULL", 16) << 20;
+constexpr int64_t full_launch_bytes = 16 << 20;
 
 int64_t bytes_of(const Job& job) {
   int64_t bytes = 0;
@@ -66,31 +63,10 @@ class Scheduler {
       if (!states_[job].is_placed) place(job);
     }
     while (!open_.empty()) close(open_.begin()->first);
-    return lab("LAB_ASAP", 0) ? by_start() : std::move(closed_);
+    return std::move(closed_);
   }
 
  private:
-  std::vector<Launch> by_start() {
-    std::vector<int64_t> starts, ends;
-    for (const Launch& launch : closed_) {
-      int64_t start = 0, bytes = launch_bytes;
-      for (const int e : launch.after) start = std::max(start, ends[e]);
-      for (const Job* job : std::views::join(launch.chains)) bytes += bytes_of(*job);
-      starts.push_back(start);
-      ends.push_back(start + bytes);
-    }
-    std::vector<int> order(closed_.size()), place(closed_.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::sort(order, {}, [&](int i) { return std::pair(starts[i], i); });
-    std::vector<Launch> sorted;
-    for (const int i : order) {
-      place[i] = sorted.size();
-      sorted.push_back(closed_[i]);
-      for (int& e : sorted.back().after) e = place[e];
-    }
-    return sorted;
-  }
-
   using Urgency = std::pair<int64_t, int>;
 
   struct State {
@@ -193,7 +169,6 @@ class Scheduler {
       ancestors |= ancestors_[earlier] << distance;
     }
     ancestors_.push_back(ancestors.set(0));
-    if (lab("LAB_LINE", 0)) launch.after = own > 0 ? std::vector{own - 1} : std::vector<int>{};
     closed_.push_back(std::move(launch));
   }
 

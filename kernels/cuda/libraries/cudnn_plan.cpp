@@ -1,7 +1,6 @@
 #include "kernels/cuda/libraries/cudnn_plan.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <utility>
 
 #include "kernels/cuda/job.h"
@@ -204,8 +203,9 @@ ConvPlan::ConvPlan(ConvProblem problem) : problem_(std::move(problem)) {
 bool ConvPlan::advance() {
   const Descriptor graph = operation_graph(problem_);
   int number = 0;
+  // Mode A is quicker to ask, but on an H100 some of its first offers take 20 times the best.
   for (const cudnnBackendHeurMode_t mode :
-       {getenv("LAB_HEUR_B") ? CUDNN_HEUR_MODE_B : CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+       {CUDNN_HEUR_MODE_B, CUDNN_HEUR_MODE_FALLBACK}) {
     for (const Descriptor& offer : offers(graph, mode)) {
       if (++number <= offers_used_) continue;
       auto [plan, bytes] = plan_and_workspace(offer, problem_.dtype);

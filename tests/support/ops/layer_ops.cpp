@@ -63,11 +63,12 @@ Results convolution(Source& in) {
   return op(in.x(x), in.parameter(weight), in.maybe_parameter({out}), options);
 }
 
+/// Times the result before ReLU, so that a sign which rounding flips hardly moves a gradient.
 Tensor rectified_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
                         const ConvOptions& options) {
   ConvOptions rectified = options;
   rectified.relu = true;
-  return conv2d(x, weight, bias, rectified);
+  return conv2d(x, weight, bias, rectified) * conv2d(x, weight, bias, options);
 }
 
 Results residual_block(Source& in) {
