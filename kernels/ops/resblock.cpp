@@ -97,15 +97,16 @@ struct Stage {
 
   Array activation() const { return kept ? kept : dropped(group_normalize(x, norm)); }
 
-  /// Fills the moments too.
+  /// Fills the moments.
+  void measure(double eps) {
+    if (!keeps_activations(x)) return measure_groups(x, eps, norm.moments);
+    kept = dropped(measure_and_normalize(x, eps, norm));
+  }
+
   void forward(double eps, const Array& bias, const Array& residual, const Array& y) {
+    measure(eps);
     const ConvEpilogue epilogue = {for_each_sample(bias, x),
                                    residual ? as_volume(residual) : residual};
-    if (keeps_activations(x)) {
-      kept = dropped(measure_and_normalize(x, eps, norm));
-    } else {
-      measure_groups(x, eps, norm.moments);
-    }
     if (dropout == 0 &&
         slots::normalized_conv_forward.try_tuned(as_volume(x), norm, as_volume(weight),
                                                  epilogue.bias, epilogue.residual, as_volume(y))) {
@@ -244,8 +245,8 @@ void resblock_backward(const Array& x_given, const Parameters& p, const Resblock
   const Array x = to_channels_last(x_given);
   const ResblockState state = kept_state.hidden ? kept_state : first_half(x, p, options, shape);
   const Stage first = first_stage(x, state, p);
-  const Stage second = second_stage(state, p, options.dropout, draw);
-  if (!kept_state.hidden) measure_and_normalize(second.x, options.eps, second.norm);
+  Stage second = second_stage(state, p, options.dropout, draw);
+  if (!kept_state.hidden) second.measure(options.eps);
 
   backward_biases(dy, d.bias2, d.skip_bias);
   conv_backward_weight(x, dy, {}, d.skip_weight);

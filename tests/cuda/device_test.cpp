@@ -138,6 +138,15 @@ TEST_F(Runtime, APlanThatFailsGivesWayToTheNext) {
   EXPECT_EQ(y.to_vector(), std::vector<float>(size_t{11} * 58, 6));
 }
 
+TEST_F(Runtime, PlansThatAllRefuseToRunGiveWayToThePlainKernel) {
+  if (!is_simulated()) GTEST_SKIP() << "only the simulator's plans can be made to refuse";
+  setenv("SIMULATED_GPU_LIBRARIES", "refuse-late", 1);
+  const Tensor y = conv1d(ones({1, 3, 57}, there), ones({11, 3, 2}, there), ones({11}, there));
+  unsetenv("SIMULATED_GPU_LIBRARIES");
+  EXPECT_EQ(y.to_vector(), std::vector<float>(size_t{11} * 56, 7));
+  EXPECT_EQ(take_warnings("cuDNN refuses"), 1);
+}
+
 TEST_F(Runtime, ARefusedProblemWarnsOnceAndRunsOnThePlainKernel) {
   if (!is_simulated()) GTEST_SKIP() << "only the simulator's libraries can be made to refuse";
   const auto work = [](Device device) {

@@ -47,7 +47,8 @@ bool is_ready(const Array& x, Dtype dtype) {
 }
 
 /// With `add`, the result is added to its array even if the plan does not do that.
-void run(ConvPlan& plan, Role result, const ConvArrays& arrays, bool add) {
+bool run(ConvPlan& plan, Role result, const ConvArrays& arrays, bool add) {
+  if (!plan.refusal().empty()) return false;
   const Dtype dtype = arrays[x_role].dtype();
   ConvArrays ready = arrays;
   for (size_t role = 0; role < role_count; ++role) {
@@ -55,28 +56,31 @@ void run(ConvPlan& plan, Role result, const ConvArrays& arrays, bool add) {
     ready[role] = Array::empty(arrays[role].shape(), channels_last(5), dtype, cuda);
     if (role != result) copy(arrays[role], ready[role]);
   }
-  plan.run(ready);
+  if (!plan.run(ready)) return false;
   if (!is_ready(arrays[result], dtype)) assign(ready[result], {arrays[result], add});
+  return true;
 }
 
-bool convolve(Role result, const ConvArrays& arrays, const ConvGeometry& geometry, bool add,
-              const Array& bias) {
+bool compute(Role result, const ConvArrays& arrays, const ConvGeometry& geometry, bool add) {
   const Array& x = arrays[x_role];
   if (x.dtype() == float64) return false;
   ConvProblem problem = problem_of(result, arrays, geometry);
-  problem.adds = (add || bias) && is_ready(arrays[result], x.dtype());
+  problem.adds = add && is_ready(arrays[result], x.dtype());
   ConvPlan& plan = plan_for(problem);
-  if (plan.status() != CUDNN_STATUS_SUCCESS) {
-    constexpr std::array names = {"input gradient", "weight gradient", "result"};
-    warn_of_refusal("cuDNN",
-                    text("the {} of a {} convolution of {} with {}", names[result], x.dtype(), x,
-                         arrays[weight_role]),
-                    cudnnGetErrorString(plan.status()));
-    return false;
-  }
-  // The bias goes in first, because a graph can do that while x is still being computed.
-  if (bias) assign(as_volume(bias), {arrays[result], add});
-  run(plan, result, arrays, add || bias);
+  if (run(plan, result, arrays, add)) return true;
+  constexpr std::array names = {"input gradient", "weight gradient", "result"};
+  warn_of_refusal("cuDNN",
+                  text("the {} of a {} convolution of {} with {}", names[result], x.dtype(), x,
+                       arrays[weight_role]),
+                  plan.refusal());
+  return false;
+}
+
+/// For a bias that no plan takes. It goes first, so a graph can write it while x is being computed.
+bool after_bias(const decltype(slots::conv_forward)& slot, const Array& x, const Array& weight,
+                const Array& bias, const ConvGeometry& geometry, const Gradient& out) {
+  assign(as_volume(bias), out);
+  slot(x, weight, {}, geometry, {out.array, true});
   return true;
 }
 
@@ -89,26 +93,25 @@ bool finished_forward(const Array& x, const Array& weight, const ConvGeometry& g
   const ConvArrays arrays = {x, weight, y, epilogue.residual, as_volume(bias.narrow(0, 0, 1))};
   ConvProblem problem = problem_of(y_role, arrays, geometry);
   problem.relu = epilogue.relu;
-  ConvPlan& plan = plan_for(problem);
-  if (plan.status() != CUDNN_STATUS_SUCCESS) return false;
-  run(plan, y_role, arrays, false);
-  return true;
+  return run(plan_for(problem), y_role, arrays, false);
 }
 
 bool forward(const Array& x, const Array& weight, const Array& bias, const ConvGeometry& geometry,
              const Gradient& y) {
+  if (!bias) return compute(y_role, {x, weight, y.array}, geometry, y.add);
   return finished_forward(x, weight, geometry, {bias, y.add ? y.array : Array()}, y.array) ||
-         convolve(y_role, {x, weight, y.array}, geometry, y.add, bias);
+         after_bias(slots::conv_forward, x, weight, bias, geometry, y);
 }
 
 bool input_gradient(const Array& dy, const Array& weight, const Array& bias,
                     const ConvGeometry& geometry, const Gradient& dx) {
-  return convolve(x_role, {dx.array, weight, dy}, geometry, dx.add, bias);
+  if (bias) return after_bias(slots::conv_input_gradient, dy, weight, bias, geometry, dx);
+  return compute(x_role, {dx.array, weight, dy}, geometry, dx.add);
 }
 
 bool weight_gradient(const Array& x, const Array& dy, const ConvGeometry& geometry,
                      const Array& dweight) {
-  return convolve(weight_role, {x, dweight, dy}, geometry, true, {});
+  return compute(weight_role, {x, dweight, dy}, geometry, true);
 }
 
 const bool cudnn_filled = slots::conv_forward.set_tuned(cuda, forward) &&

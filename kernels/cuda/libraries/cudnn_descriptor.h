@@ -10,14 +10,18 @@
 
 namespace tapegrad::kernels::gpu {
 
+/// cuDNN works, but does not take what it was given.
+struct Refusal : Error {
+  using Error::Error;
+};
+
 inline void check(cudnnStatus_t status, const char* call) {
+  const int category = CUDNN_STATUS_CATEGORY(status);
+  if (category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM) {
+    throw Refusal(cudnnGetErrorString(status));
+  }
   require(status == CUDNN_STATUS_SUCCESS, "{} failed: {}", call, cudnnGetErrorString(status));
 }
-
-/// What a descriptor throws if cuDNN works, but does not take what it describes.
-struct Refusal {
-  cudnnStatus_t status;
-};
 
 /// An object of cuDNN's graph API. It is given its attributes, is finalised, and can then be asked.
 class Descriptor {
@@ -28,7 +32,7 @@ class Descriptor {
   explicit Descriptor(cudnnBackendDescriptorType_t type) {
     cudnnBackendDescriptor_t handle = nullptr;
     check(cudnnBackendCreateDescriptor(type, &handle), "cudnnBackendCreateDescriptor");
-    own_ = std::make_shared<Own>(Own{{handle, cudnnBackendDestroyDescriptor}, {}});
+    own_ = std::make_shared<Own>(Own{{}, {handle, cudnnBackendDestroyDescriptor}});
   }
 
   cudnnBackendDescriptor_t handle() const { return own_->handle.get(); }
@@ -77,9 +81,9 @@ class Descriptor {
 
  private:
   struct Own {
-    std::unique_ptr<void, cudnnStatus_t (*)(void*)> handle;
     /// Those that cuDNN may still refer to.
     std::vector<Descriptor> parts;
+    std::unique_ptr<void, cudnnStatus_t (*)(void*)> handle;
   };
 
   static std::vector<cudnnBackendDescriptor_t> handles(std::span<const Descriptor> parts) {
@@ -88,13 +92,7 @@ class Descriptor {
     return all;
   }
 
-  static void accept(cudnnStatus_t status) {
-    const int category = CUDNN_STATUS_CATEGORY(status);
-    if (category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM) {
-      throw Refusal{status};
-    }
-    check(status, "planning with cuDNN");
-  }
+  static void accept(cudnnStatus_t status) { check(status, "planning with cuDNN"); }
 
   std::shared_ptr<Own> own_;
 };

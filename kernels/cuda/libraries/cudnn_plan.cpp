@@ -1,6 +1,8 @@
 #include "kernels/cuda/libraries/cudnn_plan.h"
 
 #include <algorithm>
+#include <exception>
+#include <tuple>
 #include <utility>
 
 #include "kernels/cuda/job.h"
@@ -129,11 +131,15 @@ Descriptor operation_graph(const ConvProblem& p) {
 }
 
 std::vector<Descriptor> offers(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
-  return Descriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
-      .set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
-      .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode)
-      .finalized()
-      .get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, 64);
+  try {
+    return Descriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
+        .set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
+        .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode)
+        .finalized()
+        .get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, 64);
+  } catch (const Refusal&) {
+    return {};
+  }
 }
 
 bool suits(const Descriptor& offer, Dtype dtype) {
@@ -194,9 +200,9 @@ Job execution(const std::shared_ptr<void>& plan, Role result,
 
 ConvPlan::ConvPlan(ConvProblem problem) : problem_(std::move(problem)) {
   try {
-    if (!advance()) status_ = CUDNN_STATUS_NOT_SUPPORTED;
+    if (!advance()) refusal_ = "it has no deterministic engine";
   } catch (const Refusal& refusal) {
-    status_ = refusal.status;
+    refusal_ = refusal.what();
   }
 }
 
@@ -204,8 +210,7 @@ bool ConvPlan::advance() {
   const Descriptor graph = operation_graph(problem_);
   int number = 0;
   // Mode A is quicker to ask, but on an H100 some of its first offers take 20 times the best.
-  for (const cudnnBackendHeurMode_t mode :
-       {CUDNN_HEUR_MODE_B, CUDNN_HEUR_MODE_FALLBACK}) {
+  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_B, CUDNN_HEUR_MODE_FALLBACK}) {
     for (const Descriptor& offer : offers(graph, mode)) {
       if (++number <= offers_used_) continue;
       auto [plan, bytes] = plan_and_workspace(offer, problem_.dtype);
@@ -219,16 +224,27 @@ bool ConvPlan::advance() {
   return false;
 }
 
-void ConvPlan::run(const std::array<Array, role_count>& arrays) {
-  while (true) {
+bool ConvPlan::run(const std::array<Array, role_count>& arrays) {
+  // If all engines fail, the fault is not theirs, and the next call starts with the best again.
+  const auto before = std::tuple(plan_, workspace_bytes_, offers_used_);
+  std::exception_ptr first_failure;
+  std::string reason;
+  do {
     const Array workspace = Array::empty({workspace_bytes_}, uint8, cuda);
     const AccessScope scope;
     try {
-      return submit(execution(plan_, problem_.result, arrays, workspace));
+      submit(execution(plan_, problem_.result, arrays, workspace));
+      return true;
+    } catch (const Refusal& refusal) {
+      reason = refusal.what();
     } catch (const Error&) {
-      if (!advance()) throw;
+      if (!first_failure) first_failure = std::current_exception();
     }
-  }
+  } while (advance());
+  std::tie(plan_, workspace_bytes_, offers_used_) = before;
+  if (first_failure) std::rethrow_exception(first_failure);
+  refusal_ = reason;
+  return false;
 }
 
 }  // namespace tapegrad::kernels::gpu

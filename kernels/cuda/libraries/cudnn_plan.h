@@ -1,10 +1,9 @@
 #pragma once
 
-#include <cudnn.h>
-
 #include <array>
 #include <compare>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "tapegrad/core/array.h"
@@ -38,11 +37,12 @@ class ConvPlan {
  public:
   explicit ConvPlan(ConvProblem problem);
 
-  /// Success, or why cuDNN refuses the problem.
-  cudnnStatus_t status() const { return status_; }
+  /// Why cuDNN does not take the problem, or nothing if it does.
+  const std::string& refusal() const { return refusal_; }
 
-  /// The arrays go by role, and start on 16 bytes.
-  void run(const std::array<Array, role_count>& arrays);
+  /// The arrays go by role, and start on 16 bytes. Returns false, having written nothing, if every
+  /// engine refuses to run after all.
+  bool run(const std::array<Array, role_count>& arrays);
 
  private:
   /// Moves on to the next engine that cuDNN can make a plan with. Returns whether there is one.
@@ -52,7 +52,7 @@ class ConvPlan {
   std::shared_ptr<void> plan_;
   int64_t workspace_bytes_ = 0;
   int offers_used_ = 0;
-  cudnnStatus_t status_ = CUDNN_STATUS_SUCCESS;
+  std::string refusal_;
 };
 
 }  // namespace tapegrad::kernels::gpu

@@ -121,7 +121,7 @@ void Stepper::restore_if_skipped(const StateDict& before, const StateDict& figur
     norms.push_back(figures.at(figure_name(learner.phase, "grad_norm")));
   const Tensor has_stepped = isfinite(sum(stack(norms)));
   for (const auto& [name, buffer] : buffers_of(task_.model(), Role::buffer)) {
-    if (before.contains(name))
+    if (before.contains(name) && before.at(name).shape() == buffer.shape())
       buffer.copy_(where(has_stepped.to(buffer.device()), buffer, before.at(name)));
   }
 }
@@ -132,6 +132,10 @@ std::vector<Tensor> Stepper::update(const std::vector<Tensor>& inputs) {
   const Batch batch(tensors, batch_.indices, batch_.step);
   // Running statistics take in a bad batch before its loss shows it to be one.
   StateDict before = buffers_of(task_.model(), Role::buffer);
+  const auto stays_on_host = [&](const auto& entry) {
+    return entry.second.device() != batch.images.device();
+  };
+  if (is_graph_) std::erase_if(before, stays_on_host);
   for (auto& [name, buffer] : before) buffer = buffer.clone();
   StateDict figures;
   for (size_t phase = 0; phase < learners_.size(); ++phase) learn(phase, batch, figures);

@@ -217,6 +217,7 @@ cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor)
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
                                   cudnnBackendDescriptor_t pack) {
   using namespace simulator;
+  if (libraries_do("refuse-late")) return CUDNN_STATUS_NOT_SUPPORTED;
   static std::shared_ptr<Described> failing;
   if (libraries_do("fail-once") && !failing) failing = description(plan);
   if (libraries_do("fail") || description(plan) == failing) return CUDNN_STATUS_EXECUTION_FAILED;

@@ -31,9 +31,9 @@ bool breaks_capture();
 
 /// Whether SIMULATED_GPU_ORDER is "backwards".
 bool runs_backwards();
-/// Whether SIMULATED_GPU_LIBRARIES is `fault` now. With "refuse" they turn down every problem, with
-/// "fail" cuDNN cannot run, with "fail-once" one of its plans cannot, and "skew-products" and
-/// "skew-gradients" make cuBLAS and cuDNN 2% wrong.
+/// Whether SIMULATED_GPU_LIBRARIES is `fault` now. With "refuse" they turn down every problem.
+/// cuDNN's plans refuse to run with "refuse-late", all fail with "fail", and one fails with
+/// "fail-once". "skew-products" and "skew-gradients" make cuBLAS and cuDNN 2% wrong.
 bool libraries_do(std::string_view fault);
 
 // The GPU's memory. The caller holds the lock of the streams.
