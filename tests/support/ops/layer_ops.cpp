@@ -60,15 +60,16 @@ Results convolution(Source& in) {
     options.dilation.push_back(axis.dilation);
     if constexpr (transposed) options.output_padding.push_back(in.size(0, axis.stride - 1));
   }
-  return op(in.x(x), in.parameter(weight), in.maybe_parameter({out}), options);
-}
-
-/// Times the result before ReLU, so that a sign which rounding flips hardly moves a gradient.
-Tensor rectified_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
-                        const ConvOptions& options) {
-  ConvOptions rectified = options;
-  rectified.relu = true;
-  return conv2d(x, weight, bias, rectified) * conv2d(x, weight, bias, options);
+  const Tensor input = in.x(x);
+  const Tensor filters = in.parameter(weight);
+  const Tensor bias = in.maybe_parameter({out});
+  const Tensor y = op(input, filters, bias, options);
+  if constexpr (!transposed) {
+    options.relu = in.turn({false, false, true, false, false});
+    // Times y, so that a sign which rounding flips hardly moves a gradient.
+    if (options.relu) return y * op(input, filters, bias, options);
+  }
+  return y;
 }
 
 Results residual_block(Source& in) {
@@ -190,7 +191,6 @@ Descriptions products() {
   return {
       {"conv1d", convolution<ConvOptions, conv1d, 1>, 40},
       {"conv2d", convolution<ConvOptions, conv2d, 2>, 40},
-      {"conv2d_relu", convolution<ConvOptions, rectified_conv2d, 2>, 8},
       {"conv3d", convolution<ConvOptions, conv3d, 3>, 8},
       {"conv_transpose1d", convolution<ConvTransposeOptions, conv_transpose1d, 1>, 24},
       {"conv_transpose2d", convolution<ConvTransposeOptions, conv_transpose2d, 2>, 24},
