@@ -53,9 +53,13 @@ set_target_properties(cuda_simulated_tests conformance_simulated PROPERTIES RUNT
 
 set(TAPEGRAD_CASES "" CACHE FILEPATH "A file of conformance cases, for the checks of the back end")
 
+# The trainings take longest, and run no kernel that others do not, so each is left to one order.
+set(left_out_forwards TaskOnGpu.Replays*:TaskOnGpu.TrainsAsOnTheCpu*)
+set(left_out_backwards TaskOnGpu.TrainsInHalfPrecision*:Training.*)
 foreach(order forwards backwards)
   set(in_order ${CMAKE_COMMAND} -E env SIMULATED_GPU_ORDER=${order} OMP_NUM_THREADS=1)
-  set(commands COMMAND ${in_order} $<TARGET_FILE:cuda_simulated_tests> --gtest_brief=1)
+  set(commands COMMAND ${in_order} $<TARGET_FILE:cuda_simulated_tests> --gtest_brief=1
+               --gtest_filter=-${left_out_${order}})
   if(TAPEGRAD_CASES)
     set(run_cases ${in_order} $<TARGET_FILE:conformance_simulated> ${TAPEGRAD_CASES} --device cuda)
     list(APPEND commands COMMAND ${run_cases} COMMAND ${run_cases} --portable)
