@@ -209,7 +209,8 @@ ConvPlan::ConvPlan(ConvProblem problem) : problem_(std::move(problem)) {
 bool ConvPlan::advance() {
   const Descriptor graph = operation_graph(problem_);
   int number = 0;
-  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+  // Mode A is quicker to ask, but on an H100 some of its first offers take 20 times the best.
+  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_B, CUDNN_HEUR_MODE_FALLBACK}) {
     for (const Descriptor& offer : offers(graph, mode)) {
       if (++number <= offers_used_) continue;
       auto [plan, bytes] = plan_and_workspace(offer, problem_.dtype);

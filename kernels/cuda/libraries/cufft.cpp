@@ -24,6 +24,9 @@ struct FftPlan {
 };
 
 FftPlan make_plan(cufftType type, long long rows, long long n) {
+  // cuFFT sets a plan up on the default stream, which the queue does not wait for. On a busy H100,
+  // making one while the queue ran sometimes ended in an illegal access.
+  TAPEGRAD_CHECKED(cudaStreamSynchronize, queue());
   FftPlan plan;
   check(cufftCreate(&plan.handle), "cufftCreate");
   check(cufftSetAutoAllocation(plan.handle, 0), "cufftSetAutoAllocation");
@@ -31,6 +34,7 @@ FftPlan make_plan(cufftType type, long long rows, long long n) {
   plan.status = cufftMakePlanMany64(plan.handle, 1, &n, nullptr, 1, 0, nullptr, 1, 0, type, rows,
                                     &plan.workspace);
   if (plan.status != CUFFT_SUCCESS) cufftDestroy(plan.handle);
+  TAPEGRAD_CHECKED(cudaStreamSynchronize, nullptr);
   return plan;
 }
 

@@ -180,7 +180,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   if (breaks_capture()) return cudaErrorStreamCaptureUnsupported;
   const std::scoped_lock lock(gpu().mutex);
-  wait_for({stream, stream->end()});
+  if (stream != nullptr) wait_for({stream, stream->end()});
   return cudaSuccess;
 }
 
