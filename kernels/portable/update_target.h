@@ -13,14 +13,12 @@ namespace scalar {
 /// The arrays of a ParameterUpdate as a kernel sees them.
 template <class T>
 struct UpdateTarget {
-  UpdateTarget() = default;
   explicit UpdateTarget(const ParameterUpdate& update)
       : weight(update.weight.data<T>()),
         gradient(data_or_null<T>(update.gradient)),
         first(data_or_null<T>(update.first_moment)),
         second(data_or_null<T>(update.second_moment)),
-        average(data_or_null<T>(update.average)),
-        count(update.weight.numel()) {}
+        average(data_or_null<T>(update.average)) {}
 
   TAPEGRAD_HD void update(int64_t i, const UpdateFactors<T>& factors) const {
     if (gradient != nullptr) {
@@ -34,12 +32,11 @@ struct UpdateTarget {
     if (average != nullptr) average[i] = scalar::averaged(average[i], weight[i], factors);
   }
 
-  T* weight = nullptr;
-  const T* gradient = nullptr;
-  T* first = nullptr;
-  T* second = nullptr;
-  T* average = nullptr;
-  int64_t count = 0;
+  T* weight;
+  const T* gradient;
+  T* first;
+  T* second;
+  T* average;
 };
 
 }  // namespace tapegrad::kernels

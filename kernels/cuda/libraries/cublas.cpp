@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <climits>
-#include <map>
 #include <optional>
 
 #include "kernels/cuda/device/small_product.h"
 #include "kernels/cuda/job.h"
+#include "kernels/cuda/libraries/plan_cache.h"
 #include "kernels/cuda/per_thread.h"
 #include "kernels/cuda/runtime.h"
 #include "kernels/slots/matmul.h"
@@ -142,10 +142,7 @@ cublasStatus_t gemm(const Array& left, const Array& right, const Array& bias, co
   const Product product = {{Matrices(a.stored), Matrices(b.stored), Matrices(out.array)},
                            {a.is_transposed, b.is_transposed},
                            bias.defined()};
-  constexpr size_t most_plans = 4096;
-  thread_local std::map<Product, ProductPlan> plans;
-  if (plans.size() == most_plans) plans.clear();
-  ProductPlan plan = plans.try_emplace(product, product).first->second;
+  ProductPlan plan = plan_for<ProductPlan>(product);
   if (plan.status != CUBLAS_STATUS_SUCCESS) return plan.status;
 
   const Array memory = Array::empty({static_cast<int64_t>(plan.offer.workspaceSize)}, uint8, cuda);

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <map>
 
 #include "kernels/cuda/job.h"
 #include "kernels/cuda/libraries/cudnn_plan.h"
+#include "kernels/cuda/libraries/plan_cache.h"
 #include "kernels/cuda/runtime.h"
 #include "kernels/slots/conv.h"
 #include "tapegrad/kernels/copy.h"
@@ -33,14 +33,6 @@ ConvProblem problem_of(Role result, const ConvArrays& arrays, const ConvGeometry
   return problem;
 }
 
-ConvPlan& plan_for(const ConvProblem& problem) {
-  // Clips of ever new lengths would fill it without end.
-  constexpr size_t most_plans = 4096;
-  thread_local std::map<ConvProblem, ConvPlan> plans;
-  if (plans.size() == most_plans) plans.clear();
-  return plans.try_emplace(problem, problem).first->second;
-}
-
 /// Tensor cores want channels-last arrays of one type that start on 16 bytes.
 bool is_ready(const Array& x, Dtype dtype) {
   return x.dtype() == dtype && x.layout().has_order(channels_last(5)) && address_of(x) % 16 == 0;
@@ -66,7 +58,7 @@ bool compute(Role result, const ConvArrays& arrays, const ConvGeometry& geometry
   if (x.dtype() == float64) return false;
   ConvProblem problem = problem_of(result, arrays, geometry);
   problem.adds = add && is_ready(arrays[result], x.dtype());
-  ConvPlan& plan = plan_for(problem);
+  ConvPlan& plan = plan_for<ConvPlan>(problem);
   if (run(plan, result, arrays, add)) return true;
   constexpr std::array names = {"input gradient", "weight gradient", "result"};
   warn_of_refusal("cuDNN",
@@ -93,7 +85,7 @@ bool finished_forward(const Array& x, const Array& weight, const ConvGeometry& g
   const ConvArrays arrays = {x, weight, y, epilogue.residual, as_volume(bias.narrow(0, 0, 1))};
   ConvProblem problem = problem_of(y_role, arrays, geometry);
   problem.relu = epilogue.relu;
-  return run(plan_for(problem), y_role, arrays, false);
+  return run(plan_for<ConvPlan>(problem), y_role, arrays, false);
 }
 
 bool forward(const Array& x, const Array& weight, const Array& bias, const ConvGeometry& geometry,
