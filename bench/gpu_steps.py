@@ -90,7 +90,7 @@ def main() -> None:
     parser.add_argument("--library-path", default=os.environ.get("LD_LIBRARY_PATH", ""))
     args = parser.parse_args()
 
-    peers = {name: Peer(name) for name in gpu_workloads.TWINS}
+    peers = {name: Peer(name) for name in measure.BATCH_SIZES}
     versions = {peer.ask("ready") for peer in peers.values()}
     eager = {
         name: noted(f"{name}, PyTorch eager", with_memory(partial(peer.ask, "eager")))

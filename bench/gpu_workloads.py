@@ -5,19 +5,17 @@ from pathlib import Path
 import measure
 from measure import BATCH_SIZES, PEER
 
-# These have a twin in PyTorch, which steps with AdamW.
-TWINS = BATCH_SIZES | {"dit-small": 32}
 # Each task's own model, optimiser and batch size, for 32 x 32 pictures and for sound at 16 kHz.
 DEFAULTS = {f"default-{task}": task for task in ("image", "audio", "vocoder", "codec", "effect")}
-WORKLOADS = [*TWINS, *DEFAULTS]
+WORKLOADS = [*BATCH_SIZES, *DEFAULTS]
 
 
 def task_and_data(name: str, folder: Path) -> list[object]:
-    if name in TWINS:
+    if name in BATCH_SIZES:
         config = measure.workload(name)
         return [
             *(measure.TASKS[config["_class_name"]], "--data", measure.write_noise(config, folder)),
-            *("--model", PEER / "workloads" / f"{name}.json", "--batch-size", TWINS[name]),
+            *("--model", PEER / "workloads" / f"{name}.json", "--batch-size", BATCH_SIZES[name]),
             *("--optimizer", "adamw"),
         ]
     task = DEFAULTS[name]

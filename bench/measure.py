@@ -11,21 +11,29 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 import wave
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 ROOT = Path(__file__).resolve().parent.parent
 BIN = ROOT / "build/release/bin"
 PEER = ROOT / "bench/peer"
-BATCH_SIZES = {"unet-small": 64, "unet-medium": 16, "diffwave": 4, "codec": 8}
+RECIPES = json.loads((PEER / "workloads/recipes.json").read_text())
+# The workloads with a fixed model. The others follow what `tapegrad train` chooses by itself.
+BATCH_SIZES = {name: r["batch_size"] for name, r in RECIPES.items() if "default" not in name}
+TCMALLOC = "libtcmalloc_minimal.so.4"
 TASKS = {
     "UNet2DModel": "image",
     "DiTTransformer2DModel": "image",
     "DiffWave": "vocoder",
+    "SpectralVocoder": "vocoder",
     "Codec": "codec",
+    "SpectralCodec": "codec",
 }
 
 Config = dict[str, Any]
@@ -66,7 +74,7 @@ def run(*command: object, preload: str = "", folder: Path | None = None) -> tupl
 
 def run_pytorch(script: Path, *words: object) -> tuple[Any, float]:
     """With tcmalloc, as PyTorch's tuning guide advises."""
-    output, megabytes = run(sys.executable, script, *words, preload="libtcmalloc_minimal.so.4")
+    output, megabytes = run(sys.executable, script, *words, preload=TCMALLOC)
     return json.loads(output), megabytes
 
 
@@ -98,7 +106,9 @@ def launcher(processes: int) -> list[str]:
     return ["mpirun", "-n", str(processes), "--bind-to", "none", "--oversubscribe", *as_root]
 
 
-def train(config: Config, folder: Path, *flags: object, processes: int = 1) -> float:
+def train(
+    config: Config, folder: Path, *flags: object, processes: int = 1, optimizer: str = "adamw"
+) -> float:
     """Runs `tapegrad train` into folder/run, and returns its peak memory."""
     (folder / "model.json").write_text(json.dumps(config))
     return run(
@@ -106,32 +116,54 @@ def train(config: Config, folder: Path, *flags: object, processes: int = 1) -> f
         *(BIN / "tapegrad", "train", TASKS[config["_class_name"]]),
         *("--data", write_noise(config, folder), "--model", folder / "model.json"),
         *("--out", folder / "run", "--device", "cpu", "--sample-every", 0),
-        # The peer steps with AdamW.
-        *("--optimizer", "adamw", *flags),
+        *("--optimizer", optimizer, *flags),
     )[1]
 
 
 def tapegrad_step(
-    config: Config, batch: int, threads: int = 0, steps: int = 7, processes: int = 1
+    config: Config,
+    batch: int,
+    threads: int = 0,
+    steps: int = 7,
+    processes: int = 1,
+    optimizer: str = "adamw",
+    precision: str = "fp32",
 ) -> Reading:
     """The median step of `tapegrad train`, after two that warm up."""
     with tempfile.TemporaryDirectory() as name:
         flags = ("--batch-size", batch, "--steps", steps + 2, "--log-every", 1)
-        count = threads or len(os.sched_getaffinity(0))
-        megabytes = train(config, Path(name), *flags, "--threads", count, processes=processes)
+        more = ("--threads", threads or len(os.sched_getaffinity(0)), "--precision", precision)
+        megabytes = train(
+            config, Path(name), *flags, *more, processes=processes, optimizer=optimizer
+        )
         lines = (Path(name) / "run/metrics.jsonl").read_text().splitlines()
-    ends = [json.loads(line)["seconds"] for line in lines[1:]]
+    ends = [json.loads(line)["seconds"] for line in lines[1 : steps + 2]]
     return Reading(statistics.median(b - a for a, b in itertools.pairwise(ends)), megabytes)
 
 
-def pytorch_step(config: Config, batch: int, *flags: str) -> Reading:
+@contextmanager
+def pytorch_steps(config: Config, batch: int, *flags: str) -> Iterator[Callable[[], Reading]]:
+    """Gives what times PyTorch's step. Its process lives on, so that it compiles only once."""
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
         json.dump(config, file)
         file.flush()
-        result, megabytes = run_pytorch(
-            PEER / "step_time.py", file.name, "--batch-size", batch, *flags
-        )
-    return Reading(result["step_ms"] / 1000, megabytes)
+        script = [sys.executable, str(PEER / "step_time.py"), file.name, "--serve"]
+        with subprocess.Popen(
+            [*script, "--batch-size", str(batch), *flags],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"LD_PRELOAD": TCMALLOC, "PYTHONWARNINGS": "ignore"},
+        ) as process:
+            yield partial(next_reading, process)
+
+
+def next_reading(process: subprocess.Popen[str]) -> Reading:
+    assert process.stdin and process.stdout
+    print(file=process.stdin, flush=True)
+    result = json.loads(process.stdout.readline() or sys.exit("error: PyTorch's step failed"))
+    time.sleep(0.3)  # Its threads spin for a while.
+    return Reading(result["step_ms"] / 1000, result["peak_mb"])
 
 
 def interleaved(sides: Sequence[Callable[[], Reading]], rounds: int) -> list[Reading]:

@@ -19,7 +19,8 @@ ROWS = {"units": ("units", None, 2.5), "emoji": ("emoji", None, 2.0), "few": ("e
 
 def unit_minutes() -> float:
     """What PyTorch takes for 1,000 steps of unet-small."""
-    return measure.pytorch_step(measure.workload("unet-small"), 64).seconds * 1000 / 60
+    with measure.pytorch_steps(measure.workload("unet-small"), 64) as step:
+        return step().seconds * 1000 / 60
 
 
 def make_data(name: str, count: int | None, salt: str, folder: Path) -> None:

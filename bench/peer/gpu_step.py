@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 import torch
 from models import build, load_config
-from step_time import BATCH_SIZES, Trainer, loss_function
+from step_time import RECIPES, Trainer, loss_function
 
 
 def seconds_of(step: Callable[[], object], steps: int) -> float:
@@ -45,7 +45,7 @@ class Peer:
         torch.cuda.set_stream(torch.cuda.Stream())  # The default one cannot be captured.
         model = self.model.to("cuda", memory_format=torch.channels_last)
         self.trainer = Trainer(model, "cuda", bf16=True)
-        self.loss = loss_function(model, self.config, BATCH_SIZES[self.workload], "cuda")
+        self.loss = loss_function(model, self.config, RECIPES[self.workload]["batch_size"], "cuda")
         return seconds_of(self.step, 5)
 
     def compile(self) -> None:
@@ -57,7 +57,7 @@ class Peer:
     def captured(self) -> float:
         """The whole step as one CUDA graph, with the clipping, AdamW and the average."""
         self.graph = torch.cuda.CUDAGraph()
-        self.trainer.optimizer.zero_grad()
+        self.model.zero_grad()
         with torch.cuda.graph(self.graph, stream=torch.cuda.current_stream()):
             self.step()
         return seconds_of(self.graph.replay, 30)

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Time one PyTorch training step of a workload on the CPU, and print it as a line of JSON.
 
-A step is: draw noise, forward, loss, backward, clip, AdamW, EMA. PyTorch's fastest form differs
+A step is: draw noise, forward, loss, backward, clip, optimiser, EMA. PyTorch's fastest form differs
 by machine, so run the variants (--bf16, --channels-last, --compile) and compare with the best.
 """
 
@@ -10,6 +10,7 @@ import json
 import math
 import resource
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -17,8 +18,9 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 from models import build, load_config, stft_loss
+from muon import Muon, hidden_weights
 
-BATCH_SIZES = {"unet-small": 64, "unet-medium": 16, "dit-small": 32, "diffwave": 4, "codec": 8}
+RECIPES = load_config("recipes")
 
 
 def loss_function(
@@ -40,6 +42,8 @@ def loss_function(
 
     if kind == "Codec":
         return codec_loss
+    if kind.startswith("Spectral"):
+        return lambda: model(clean[:, 0])
     if kind == "DiffWave":
         frames = config["segment_samples"] // math.prod(config["upsample_strides"])
         mel = torch.randn(batch, config["n_mels"], frames, device=device)
@@ -58,69 +62,69 @@ def loss_function(
 class Trainer:
     """A model with its optimiser and its average."""
 
-    def __init__(self, model: torch.nn.Module, device: str, bf16: bool) -> None:
-        self.device, self.bf16 = device, bf16
+    def __init__(self, model: torch.nn.Module, device: str, bf16: bool, muon: bool = False) -> None:
+        self.device, self.bf16, self.model = device, bf16, model
         self.parameters = list(model.parameters())
         self.ema = [p.detach().clone() for p in self.parameters]
-        self.optimizer = torch.optim.AdamW(
-            self.parameters, 1e-4, fused=True, capturable=device == "cuda"
-        )
+        hidden = hidden_weights(model) if muon else []
+        rest = [p for p in self.parameters if all(p is not weight for weight in hidden)]
+        self.optimizers = [torch.optim.AdamW(rest, 1e-4, fused=True, capturable=device == "cuda")]
+        if muon:
+            self.optimizers.append(Muon(hidden, 1e-4, torch.bfloat16 if bf16 else torch.float32))
 
     def step(self, loss: Callable[[], torch.Tensor]) -> None:
-        self.optimizer.zero_grad()
+        self.model.zero_grad()
         with torch.autocast(self.device, torch.bfloat16, enabled=self.bf16):
             value = loss()
         value.backward()
         torch.nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
-        self.optimizer.step()
+        for optimizer in self.optimizers:
+            optimizer.step()
         with torch.no_grad():
             torch._foreach_lerp_(self.ema, self.parameters, 0.001)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", help=f"one of {', '.join(BATCH_SIZES)}, or a config file")
+    parser.add_argument("workload", help=f"one of {', '.join(RECIPES)}, or a config file")
     parser.add_argument("--batch-size", type=int)
+    parser.add_argument("--optimizer", choices=("adamw", "muon"))
     parser.add_argument("--steps", type=int, default=7)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--bf16", action="store_true")
     parser.add_argument("--channels-last", action="store_true")
     parser.add_argument("--compile", nargs="?", const="default", metavar="MODE")
+    parser.add_argument("--serve", action="store_true", help="time again for each line of input")
     args = parser.parse_args()
 
     torch.set_num_threads(args.threads)
-    named = args.workload in BATCH_SIZES
+    named = args.workload in RECIPES
     config = load_config(args.workload) if named else json.loads(Path(args.workload).read_text())
-    batch = args.batch_size or BATCH_SIZES.get(args.workload, 1)
+    recipe = RECIPES.get(args.workload, {"batch_size": 1, "optimizer": "adamw"})
+    batch = args.batch_size or recipe["batch_size"]
     model = build(config)
     if args.channels_last:
         model = model.to(memory_format=torch.channels_last)
-    trainer = Trainer(model, "cpu", args.bf16)
+    trainer = Trainer(model, "cpu", args.bf16, (args.optimizer or recipe["optimizer"]) == "muon")
     forward = torch.compile(model, mode=args.compile) if args.compile else model
     loss = loss_function(forward, config, batch, "cpu")
 
-    def peak_mb() -> int:
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-
-    idle_mb, seconds, warm_up = peak_mb(), [], 2
-    for _ in range(warm_up + args.steps):
+    def seconds() -> float:
         start = time.perf_counter()
         trainer.step(loss)
-        seconds.append(time.perf_counter() - start)
+        return time.perf_counter() - start
 
-    print(
-        json.dumps(
-            {
-                "workload": args.workload,
-                "batch_size": batch,
-                "parameters": sum(p.numel() for p in trainer.parameters),
-                "step_ms": round(1000 * statistics.median(seconds[warm_up:]), 2),
-                "peak_mb": peak_mb(),
-                "idle_mb": idle_mb,
-                "torch": torch.__version__,
-            }
-        )
-    )
+    for _ in sys.stdin if args.serve else [None]:
+        times = [seconds() for _ in range(2 + args.steps)]
+        result = {
+            "workload": args.workload,
+            "batch_size": batch,
+            "parameters": sum(p.numel() for p in trainer.parameters),
+            "step_ms": round(1000 * statistics.median(times[2:]), 2),
+            "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
+            "torch": torch.__version__,
+        }
+        print(json.dumps(result), flush=True)
 
 
 if __name__ == "__main__":

@@ -249,7 +249,8 @@ HWY_EXPORT(lane_count);
 void gemm(const StridedFactor& a, const Product& p) {
   HWY_DYNAMIC_DISPATCH(multiply_strided)(a, p);
 }
-void gemm(const ListedRows& a, const Product& p) { HWY_DYNAMIC_DISPATCH(multiply_rows)(a, p); }
+void gemm(const ListedRows& a, const Product& p) {
+  HWY_DYNAMIC_DISPATCH(multiply_rows)(a, p); }
 void gemm(const ListedColumns& a, const Product& p) {
   HWY_DYNAMIC_DISPATCH(multiply_columns)(a, p);
 }
