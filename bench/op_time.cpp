@@ -17,26 +17,35 @@ namespace tapegrad::bench {
 namespace {
 
 /// In the memory order that it has inside a model.
-Tensor prepared(const Tensor& x, const std::string& kind) {
-  const Shape order = kind == "image"     ? channels_last(x.dim())
-                      : kind == "filters" ? kernels::conv_weight_order(x.dim())
-                                          : row_major(x.dim());
-  const Tensor ordered(kernels::to_order(x.array(), order));
-  return is_floating(x.dtype()) && kind != "constant" ? ordered.requires_grad_() : ordered;
+Array ordered(const Array& x, const std::string& kind) {
+  return kernels::to_order(x, kind == "image"     ? channels_last(x.dim())
+                              : kind == "filters" ? kernels::conv_weight_order(x.dim())
+                                                  : row_major(x.dim()));
+}
+
+/// x as another op's result, whose gradient is handed on as it is. A leaf would keep a copy.
+Tensor as_result(const Array& x, const Tensor& leaf) {
+  return record("input", x, {leaf}, [](const Array& /*dy*/, Gradients& dx) { dx.accumulator(0); });
 }
 
 double time_op(const std::string& stem) {
   const io::Json job = io::Json::read(stem + ".json");
   std::map<std::string, Tensor> inputs;
+  std::vector<std::string> variables;
   for (const auto& [name, x] : load(stem + ".safetensors")) {
-    inputs[name] = prepared(x, job["kinds"].get<std::string>(name));
+    const auto kind = job["kinds"].get<std::string>(name);
+    inputs[name] = Tensor(ordered(x.array(), kind));
+    if (is_floating(x.dtype()) && kind != "constant") variables.push_back(name);
   }
   conformance::Case given(inputs, job["arguments"].dump());
   const conformance::Op& op = conformance::known_ops().at(job.get<std::string>("op"));
 
+  const Tensor leaf = zeros({}).requires_grad_();
   std::vector<Tensor> dys;
   const auto run = [&] {
     Tape tape;
+    for (const std::string& name : variables)
+      given.replace(name, as_result(inputs[name].array(), leaf));
     std::vector<Tensor> ys = op(given);
     std::erase_if(ys, [](const Tensor& y) { return !y.requires_grad(); });
     while (dys.size() < ys.size()) dys.push_back(randn_like(ys[dys.size()]));
@@ -44,7 +53,6 @@ double time_op(const std::string& stem) {
     tape.backward(record("results", kernels::zeros({}), ys, [&](const Array&, Gradients& dx) {
       for (size_t i = 0; i < dys.size(); ++i) dx.pass(i, dys[i].array());
     }));
-    for (const auto& entry : inputs) entry.second.zero_grad();
   };
   run();
   std::vector<double> times;

@@ -35,8 +35,12 @@ def check_is_default(config: Config, batch: int, optimizer: str) -> None:
         measure.run(BIN / "tapegrad", "train", task, *flags)
         report = measure.run(BIN / "tapegrad", "inspect", run)[0]
     chosen = json.loads(re.findall(r"^model: (.*)", report, re.MULTILINE)[0])
-    if chosen | config != chosen or not re.search(f"size {batch},.*\noptimizer: {optimizer}", report):
-        raise SystemExit(f"error: the workload is no longer the default of `train {task}`:\n{report}")
+    if chosen | config != chosen or not re.search(
+        f"size {batch},.*\noptimizer: {optimizer}", report
+    ):
+        raise SystemExit(
+            f"error: the workload is no longer the default of `train {task}`:\n{report}"
+        )
 
 
 def compare(row: str, config: Config, batch: int, optimizer: str, rounds: int, eager: bool) -> None:
@@ -58,11 +62,11 @@ def compare(row: str, config: Config, batch: int, optimizer: str, rounds: int, e
         readings = measure.interleaved(sides, rounds)
     named = list(zip(readings, [*precisions, *map(" ".join, forms)], strict=True))
     ours, precision = min(named[: len(precisions)], key=lambda each: each[0].seconds)
-    theirs, form = min(named[len(precisions) :], key=lambda each: each[0].seconds)
+    theirs, fastest = min(named[len(precisions) :], key=lambda each: each[0].seconds)
     megabytes = min(reading.megabytes for reading in readings[len(precisions) :])
     measure.print_row(
         *(row, f"{ours.seconds * 1e3:.0f} ms" + f", {precision}" * HAS_BF16),
-        *(f"{theirs.seconds * 1e3:.0f} ms", form.replace("--", "") or "plain"),
+        *(f"{theirs.seconds * 1e3:.0f} ms", fastest.replace("--", "") or "plain"),
         f"{theirs.seconds / ours.seconds:.2f}x",
         *(f"{ours.megabytes:.0f} MB", f"{megabytes:.0f} MB", f"{ours.megabytes / megabytes:.2f}"),
     )

@@ -1,26 +1,48 @@
 #!/usr/bin/env python3
 """Time every op, forward and backward, beside PyTorch, and list those that are behind it.
 
-PyTorch gets its faster memory format for each. Preload tcmalloc for its sake. `all` among the words
-lists the ops that are ahead too.
+PyTorch gets its faster memory format for each. `all` among the words lists those ahead too.
 """
 
 import importlib
+import itertools
 import json
+import math
+import os
 import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import measure
 import torch
+import torch.nn.functional as F
 from safetensors.torch import save_file
 from sweep_cases import IN_THE_MODELS, OTHERS, Call, Input
 from torch import Tensor
 
 sys.path.append(str(measure.ROOT / "tests/conformance"))
 PYTORCH = importlib.import_module("ops")
+
+
+def conv1d_as_2d(x: Tensor, weight: Tensor, bias: Tensor, groups: int, **sizes: int) -> Tensor:
+    plane = x.mT[:, None].permute(0, 3, 1, 2)
+    stride, padding, dilation = (1, sizes["stride"]), (0, sizes["padding"]), (1, sizes["dilation"])
+    return F.conv2d(plane, weight[:, :, None], bias, stride, padding, dilation, groups)
+
+
+def image_from_u8(pixels: Tensor, scale: float, bias: float) -> Tensor:
+    return pixels.permute(0, 3, 1, 2).float().mul_(scale).add_(bias)
+
+
+# Where PyTorch has a faster way than the definition's. Only a 2-D convolution keeps channels last.
+SHORT_CUTS: dict[str, Callable[..., Tensor]] = {
+    "conv1d": conv1d_as_2d,
+    "image_from_u8": image_from_u8,
+    "weight_norm": lambda v, g: torch._weight_norm(v, g),
+}
 
 
 def draw(x: Input) -> Tensor:
@@ -32,13 +54,14 @@ def draw(x: Input) -> Tensor:
     return values.requires_grad_(x.kind != "constant")
 
 
-def pytorch_seconds(call: Call, channels_last: bool) -> float:
+def pytorch_seconds(call: Call, op: Callable[..., Tensor], channels_last: bool) -> float:
     inputs = {name: draw(x) for name, x in call.inputs().items()}
     for name, x in call.inputs().items():
         if channels_last and x.kind in ("image", "filters"):
             moved = inputs[name].detach().movedim(1, -1).contiguous().movedim(-1, 1)
             inputs[name] = moved.requires_grad_()
-    op, values = getattr(PYTORCH, call.op), inputs | call.arguments()
+    leaves = [x for x in inputs.values() if x.requires_grad]
+    values = inputs | call.arguments()
 
     def results() -> list[Tensor]:
         y = op(**values)
@@ -49,9 +72,7 @@ def pytorch_seconds(call: Call, channels_last: bool) -> float:
     while len(times) < 5 or sum(times) < 0.03:
         start = time.perf_counter()
         if ys := results():
-            torch.autograd.backward(ys, dys)
-        for leaf in inputs.values():
-            leaf.grad = None
+            torch.autograd.grad(ys, leaves, dys)
         times.append(time.perf_counter() - start)
     return statistics.median(times)
 
@@ -71,10 +92,24 @@ def our_seconds(calls: list[Call]) -> list[float]:
 
 def their_seconds(call: Call) -> float:
     has_images = any(x.kind == "image" for x in call.inputs().values())
-    return min(pytorch_seconds(call, last) for last in {False, has_images})
+    plain = getattr(PYTORCH, call.op)
+    forms = itertools.product({plain, SHORT_CUTS.get(call.op, plain)}, {False, has_images})
+    return min(pytorch_seconds(call, *form) for form in forms)
+
+
+def fastest_rounds(calls: list[Call], rounds: int) -> tuple[list[float], list[float]]:
+    """The sides take turns every few ops. So short a reading is only ever disturbed upwards."""
+    ours, theirs = [math.inf] * len(calls), [math.inf] * len(calls)
+    for _, first in itertools.product(range(rounds), range(0, len(calls), 10)):
+        some = slice(first, first + 10)
+        ours[some] = map(min, ours[some], our_seconds(calls[some]))
+        theirs[some] = map(min, theirs[some], map(their_seconds, calls[some]))
+    return ours, theirs
 
 
 def main() -> None:
+    if os.environ.get("LD_PRELOAD") != measure.TCMALLOC:
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"LD_PRELOAD": measure.TCMALLOC})
     args = measure.arguments(__doc__, rounds=3)
     words = [word for word in args.only if word != "all"]
     untimed = {"mel_filterbank", "sgd", "adam", "adamw"}  # A constant, and what steps.py times.
@@ -85,11 +120,10 @@ def main() -> None:
         calls = [call for call in group if not words or call.op in words]
         if not calls:
             continue
-        turns = [(our_seconds(calls), [*map(their_seconds, calls)]) for _ in range(args.rounds)]
-        ours, theirs = (
-            [*map(statistics.median, zip(*side, strict=True))] for side in zip(*turns, strict=True)
+        ours, theirs = fastest_rounds(calls, args.rounds)
+        rows = sorted(
+            (b / a, str(call), a, b) for call, a, b in zip(calls, ours, theirs, strict=True)
         )
-        rows = sorted((b / a, str(call), a, b) for call, a, b in zip(calls, ours, theirs, strict=True))
         measure.print_header(title, "Time", "PyTorch", "Speed")
         for speed, name, a, b in rows:
             if speed < 1 or args.only:

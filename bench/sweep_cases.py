@@ -60,7 +60,9 @@ def conv_transpose(x: tuple[int, ...], out: int, stride: int) -> Call:
 
 
 def linear(rows: int, inputs: int, outputs: int) -> Call:
-    return call("linear", x=normal(rows, inputs), weight=normal(outputs, inputs), bias=normal(outputs))
+    return call(
+        "linear", x=normal(rows, inputs), weight=normal(outputs, inputs), bias=normal(outputs)
+    )
 
 
 def resblock(n: int, c: int, out: int, side: int) -> Call:
@@ -106,13 +108,14 @@ IN_THE_MODELS = [
     *(call(op, a=SPECTRA, b=POSITIVE) for op in ("add", "sub", "mul", "div")),
     *(call(op, a=SPECTRA, b=POSITIVE) for op in ("maximum", "minimum", "atan2")),
     *(call(op, a=TOKENS, b=PER_SAMPLE) for op in ("add", "mul")),
+    call("addcmul", x=TOKENS, a=TOKENS, b=PER_SAMPLE),
     call("where", condition=MASK, a=SPECTRA, b=SPECTRA),
     call("sum", x=PLANES, dims=[2, 3]),
     call("mean", x=SPECTRA, dims=[1, 2]),
     call("argmax", x=SCORES, dim=-1),
     call("normalize", x=normal(8, 64, 8), dim=-1),
-    call("reshape", x=PLANES, shape=[16, -1]),
-    call("permute", x=PLANES, dims=[0, 2, 3, 1]),
+    call("reshape", x=TOKENS, shape=[32, 64, 6, 32]),
+    call("permute", x=TOKENS, dims=[0, 2, 1]),
     call("slice", x=SPECTRA, dim=2, start=1, stop=257),
     call("cat", a=PLANES, b=PLANES, c=PLANES, dim=1),
     call("stack", a=TOKENS, b=TOKENS, c=TOKENS, dim=2),
@@ -149,7 +152,16 @@ IN_THE_MODELS = [
     call("timestep_embedding", timesteps=constant(32), dim=256),
     call("ddim_step", x=PICTURES, eps=PICTURES, alpha=0.5, alpha_prev=0.6, sigma=0),
     call("euler_step", x=PICTURES, eps=PICTURES, sigma=2, sigma_prev=1),
-    call("dpmpp_2m_step", x=PICTURES, eps=PICTURES, x0_prev=PICTURES, sigma=1, c_x=1, c_x0=1, c_x0_prev=1),
+    call(
+        "dpmpp_2m_step",
+        x=PICTURES,
+        eps=PICTURES,
+        x0_prev=PICTURES,
+        sigma=1,
+        c_x=1,
+        c_x0=1,
+        c_x0_prev=1,
+    ),
     *(call(op, x=WAVES, **FRAMING) for op in ("stft", "stft_magnitude")),
     call("istft", spectrum=normal(32, 257, 65, 2), length=8192, **FRAMING),
     recurrent("lstm", 16, 1024, 1, 24),

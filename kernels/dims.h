@@ -24,4 +24,10 @@ Shape reduced_shape(const Check& check, const Array& x, const Shape& dims);
 /// Values (C), or absent ones, as a view that broadcasts against x (N, C, ...).
 Array per_channel(const Array& values, const Array& x);
 
+/// A view that walks `dim` backwards, for kernels that take any strides.
+inline Array reversed(const Array& x, int dim) {
+  return x.as_strided(x.shape(), with_size(x.strides(), dim, -x.stride(dim)),
+                      (x.size(dim) - 1) * x.stride(dim));
+}
+
 }  // namespace tapegrad::kernels

@@ -1,5 +1,7 @@
 #include "tapegrad/kernels/dispatch.h"
 
+#include <utility>
+
 #include "core/check.h"
 #include "kernels/cpu/targets.h"
 
@@ -9,6 +11,7 @@ namespace tapegrad::kernels {
 namespace {
 
 thread_local int portable_depth = 0;
+thread_local bool rounds_factors = false;
 
 /// Taken once, because choosing a target makes Highway forget the others.
 const std::vector<int64_t>& targets() {
@@ -21,6 +24,18 @@ const std::vector<int64_t>& targets() {
 PortableOnly::PortableOnly() { ++portable_depth; }
 PortableOnly::~PortableOnly() { --portable_depth; }
 bool PortableOnly::active() { return portable_depth > 0; }
+
+Bf16Products::Bf16Products(bool is_on) : was_on_(std::exchange(rounds_factors, is_on)) {}
+Bf16Products::~Bf16Products() { rounds_factors = was_on_; }
+bool Bf16Products::active() { return rounds_factors; }
+
+bool Bf16Products::native() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
 
 std::vector<std::string> instruction_sets() {
   std::vector<std::string> names;

@@ -35,12 +35,13 @@ TAPEGRAD_INLINE Evaluated<V> extreme(V a, V b, V lead) {
   return {select(lead > V(0), a, select(a == a, b, a)), share, V(1) - share};
 }
 
-template <class V>  // NOLINTNEXTLINE(readability-function-size): it is a table.
-TAPEGRAD_INLINE Evaluated<V> evaluate(Function function, V a, V b, V p, V q) {
+/// `function` is a Function, or a constant of one as a type, which spares the compiler the rest.
+template <class V, class Which>  // NOLINTNEXTLINE(readability-function-size): it is a table.
+TAPEGRAD_INLINE Evaluated<V> evaluate(Which function, V a, V b, V p, V q) {
   const V zero(0);
   const V one(1);
   const V half(0.5);
-  switch (function) {
+  switch (static_cast<Function>(function)) {
     case Function::affine:
       return {(p * a) + q, p};
     case Function::reciprocal:
@@ -48,9 +49,9 @@ TAPEGRAD_INLINE Evaluated<V> evaluate(Function function, V a, V b, V p, V q) {
     case Function::abs:
       return {abs(a), sign(a)};
     case Function::exp:
-      return {exp(a), exp(a)};
+      return {exp(p * a), p * exp(p * a)};
     case Function::log:
-      return {log(a), one / a};
+      return {log((p * a) + q), p / ((p * a) + q)};
     case Function::expm1:
       return {expm1(a), exp(a)};
     case Function::log1p:
@@ -66,7 +67,7 @@ TAPEGRAD_INLINE Evaluated<V> evaluate(Function function, V a, V b, V p, V q) {
     case Function::cos:
       return {cos(a), -sin(a)};
     case Function::erf:
-      return {erf(a), V(1.1283791670955126) * exp(-a * a)};
+      return {erf(a), V(1.1283791670955126) * bell(a)};
     case Function::sign:
       return {sign(a)};
     case Function::floor:
@@ -92,13 +93,14 @@ TAPEGRAD_INLINE Evaluated<V> evaluate(Function function, V a, V b, V p, V q) {
     case Function::softplus:
       return {positive_part(a) + log1p(exp(-abs(a))), sigmoid(a)};
     case Function::gelu: {
-      const V below = half * (one + rough_erf(a * V(0.7071067811865476)));
-      return {a * below, below + (a * V(0.3989422804014327) * exp(-half * a * a))};
+      const V x = a * V(0.7071067811865476);
+      const V below = half + (half * rough_erf(x));
+      return {a * below, below + (a * V(0.3989422804014327) * bell(x))};
     }
     case Function::gelu_tanh: {
-      const V k(1.5957691216057308);
-      const V s = sigmoid(k * a * (one + V(0.044715) * a * a));
-      return {a * s, s + (s * (one - s) * k * a * (one + V(0.134145) * a * a))};
+      constexpr double k = 1.5957691216057308;
+      const V s = sigmoid(a * (V(k) + V(k * 0.044715) * (a * a)));
+      return {a * s, s + (a * s * (one - s) * (V(k) + V(k * 0.134145) * (a * a)))};
     }
     case Function::leaky_relu:
       return {select(a > zero, a, p * a), select(a > zero, one, p)};
@@ -146,6 +148,13 @@ TAPEGRAD_INLINE Evaluated<V> evaluate(Function function, V a, V b, V p, V q) {
       const V slope = select(a - b > p, p, select(a - b < -p, -p, a - b));
       return {slope * (a - b - half * slope), slope, -slope};
     }
+    case Function::exponential_error: {
+      const V x = exp(p * a);
+      const V y = exp(p * b);
+      return {(x - y) * (x - y), (p + p) * (x - y) * x, (p + p) * (y - x) * y};
+    }
+    case Function::angular_error:
+      return {half - (half * cos(a - b)), half * sin(a - b), -half * sin(a - b)};
     case Function::logit_cross_entropy:
       return {positive_part(a) - (a * b) + log1p(exp(-abs(a))), sigmoid(a) - b, -a};
   }

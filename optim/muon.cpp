@@ -2,11 +2,17 @@
 
 #include <algorithm>
 
+#include "kernels/slots/matmul.h"
 #include "optim/ranges.h"
 #include "tapegrad/autograd/ops.h"
 
 namespace tapegrad::optim {
 namespace {
+
+/// Polynomials of one Gram matrix commute, so each product of two is symmetric as well.
+Tensor symmetric(const Tensor& a, const Tensor& b) {
+  return Tensor(kernels::symmetric_product(a.array(), b.array()));
+}
 
 /// Brings the singular values near 1. A round multiplies by a polynomial of the shorter side's Gram
 /// matrix. For a long matrix, several rounds are cheaper on that Gram matrix alone, but after three
@@ -19,13 +25,13 @@ Tensor orthogonalized(const Tensor& matrix, const MuonOptions& options) {
   const Tensor identity = eye(side, matrix.options());
   Tensor x = matrix / norm(matrix).clamp(options.eps);
   for (int64_t left = options.ns_steps; left > 0; left -= at_once) {
-    Tensor gram = is_tall ? matmul(x.transpose(0, 1), x) : matmul(x, x.transpose(0, 1));
+    Tensor gram = is_tall ? symmetric(x.transpose(0, 1), x) : symmetric(x, x.transpose(0, 1));
     Tensor factor;
     for (int64_t round = std::min(at_once, left); round-- > 0;) {
       const Tensor polynomial =
-          weighted_sum(a, identity, 1, weighted_sum(b, gram, c, matmul(gram, gram)));
-      factor = factor.defined() ? matmul(polynomial, factor) : polynomial;
-      if (round > 0) gram = matmul(matmul(polynomial, gram), polynomial);
+          weighted_sum(a, identity, 1, weighted_sum(b, gram, c, symmetric(gram, gram)));
+      factor = factor.defined() ? symmetric(polynomial, factor) : polynomial;
+      if (round > 0) gram = symmetric(symmetric(polynomial, gram), polynomial);
     }
     x = is_tall ? matmul(x, factor) : matmul(factor, x);
   }

@@ -16,6 +16,7 @@
 #include "tapegrad/autograd/profile.h"
 #include "tapegrad/core/threads.h"
 #include "tapegrad/kernels/copy.h"
+#include "tapegrad/kernels/dispatch.h"
 
 namespace tapegrad::optim {
 namespace {
@@ -52,31 +53,40 @@ void check_parameter(const OptimizerState& state, const Tensor& parameter, size_
           state.name, label(parameter, position));
 }
 
+/// Muon on a CPU refuses no gradient and draws nothing, so it needs neither copies nor an order.
+bool is_independent(const OptimizerState& state, const Entry& entry) {
+  const Rule& rule = *state.groups[entry.group].rule;
+  return entry.parameter.device() == cpu && typeid(rule) == typeid(MuonRule);
+}
+
 /// Steps one parameter by a rule that is written in tensor ops. Only a GPU itself knows whether the
 /// step is skipped, so the rule always runs, on copies, and the device picks what to keep.
 void run_rule(const OptimizerState& state, const Entry& entry, const Array& gradient) {
   const ParameterGroup& group = state.groups[entry.group];
+  const Tensor skipped = Tensor(state.control_value(Control::skipped)) != 0;
+  const bool in_place = is_independent(state, entry) && skipped.item() == 0;
+  const auto lent = [&](const Tensor& x) { return in_place ? x : x.clone(); };
   const Tensor weight(entry.parameter.array());
   const Tensor steps(entry.steps);
   const Tensor count = steps + 1;
   const Tensor factor(state.control_value(Control::gradient_factor));
-  ParameterStep step{.weight = weight.clone(),
+  ParameterStep step{.weight = lent(weight),
                      .state = {},
                      .gradient = Tensor(gradient) * factor.to(weight.dtype()),
                      .lr = Tensor(group.device_lr).to(weight.dtype()).clone(),
                      .count = count.to(weight.dtype()).clone()};
-  for (const auto& [name, tensor] : entry.state) step.state[name] = tensor.clone();
+  for (const auto& [name, tensor] : entry.state) step.state[name] = lent(tensor);
   group.rule->update(step);
 
   for (const auto& [name, tensor] : step.state) {
     require(entry.state.contains(name), "{}: its update set {}, which its initial state lacks",
             group.rule->name(), name);
   }
-  const Tensor skipped = Tensor(state.control_value(Control::skipped)) != 0;
   const auto keep = [&](const std::string& name, const Tensor& old, const Tensor& next) {
     require(next.defined() && next.shape() == old.shape(),
             "{}: its update must leave {} {}, but made it {}", group.rule->name(), name,
             old.shape(), next.array());
+    if (next.array().storage() == old.array().storage()) return;
     old.copy_(old.device() == cpu && skipped.item() == 0 ? next : where(skipped, old, next));
   };
   keep("the weight", weight, step.weight);
@@ -84,13 +94,10 @@ void run_rule(const OptimizerState& state, const Entry& entry, const Array& grad
   keep("the count", steps, count);
 }
 
-/// Muon's products are too small to share, so on a CPU each thread takes whole parameters. Another
-/// rule might draw random numbers, and stays on this thread.
+/// Muon's products are too small to share, so on a CPU each thread takes whole parameters.
 void run_rules(const OptimizerState& state, std::vector<std::pair<const Entry*, Array>> all) {
-  const auto shared = std::ranges::partition(all, [&](const auto& job) {
-    const Rule& rule = *state.groups[job.first->group].rule;
-    return job.second.device() != cpu || typeid(rule) != typeid(MuonRule);
-  });
+  const auto shared = std::ranges::partition(
+      all, [&](const auto& job) { return !is_independent(state, *job.first); });
   for (const auto& [entry, gradient] : std::span(all.begin(), shared.begin())) {
     run_rule(state, *entry, gradient);
   }
@@ -143,6 +150,7 @@ size_t Optimizer::group_count() const { return state().groups.size(); }
 
 void Optimizer::step() {
   const ProfileScope scope("optimizer step");
+  const kernels::Bf16Products in_float32(false);
   OptimizerState& self = state();
   require(!self.options.loss_scaling || self.has_scaled_a_loss,
           "{}: with loss scaling, the backward must start from scale_loss(loss)", self.name);

@@ -79,6 +79,25 @@ Tensor mul(const Tensor& a, const Tensor& b) {
   return nonlinear({.function = Function::mul, .name = "mul"}, a, b);
 }
 
+Tensor addcmul(const Tensor& x, const Tensor& a, const Tensor& b) {
+  Array y = kernels::addcmul(x.array(), a.array(), b.array());
+  return record(
+      "addcmul", std::move(y), {x, a, b},
+      [shape = x.shape(), a = save(a), b = save(b)](const Array& dy, Gradients& dx) {
+        const Shape product = kernels::broadcast_shape("addcmul", a->shape(), b->shape());
+        const Array dproduct =
+            product == dy.shape() ? dy : Array::empty(product, dy.dtype(), dy.device());
+        if (product != dy.shape()) kernels::sum_to(dy, dproduct);
+        kernels::elementwise_backward({.function = Function::mul, .name = "addcmul"}, *a, *b,
+                                      dproduct, dx[1], dx[2]);
+        shape == dy.shape() ? dx.pass(0, dy) : kernels::sum_to(dy, dx[0]);
+      },
+      [](Inputs x, Inputs v) {
+        using namespace tangents;
+        return plus(v[0], plus(times(v[1], x[2]), times(v[2], x[1])));
+      });
+}
+
 Tensor div(const Tensor& a, const Tensor& b) {
   return record_elementwise({.function = Function::div, .name = "div"}, a, b);
 }
@@ -104,7 +123,7 @@ Tensor lerp(const Tensor& a, const Tensor& b, const Tensor& weight) {
   }
   const Shape shape = kernels::broadcast_shape("lerp", a.shape(), b.shape());
   kernels::broadcast_shape("lerp", shape, weight.shape());
-  return a + (weight * (b - a));
+  return addcmul(a, b - a, weight);
 }
 
 Tensor lerp(const Tensor& a, const Tensor& b, double weight) {

@@ -34,10 +34,11 @@ Tensor slope(const kernels::Elementwise& f, const Tensor& a, const Tensor& b, bo
     case Function::reciprocal:
       return -f.p / a.square();
     case Function::exp:
+      return f.p * exp(f.p * a);
     case Function::expm1:
       return exp(a);
     case Function::log:
-      return 1 / a;
+      return f.p / ((f.p * a) + f.q);
     case Function::log1p:
       return 1 / (1 + a);
     case Function::sqrt:
@@ -88,6 +89,10 @@ Tensor slope(const kernels::Elementwise& f, const Tensor& a, const Tensor& b, bo
       return 2 * side * (a - b);
     case Function::huber_error:
       return side * (a - b).clamp(-f.p, f.p);
+    case Function::exponential_error:
+      return 2 * side * f.p * (exp(f.p * a) - exp(f.p * b)) * exp(f.p * (by_b ? b : a));
+    case Function::angular_error:
+      return 0.5 * side * sin(a - b);
     case Function::logit_cross_entropy:
       return by_b ? -a : sigmoid(a) - b;
     case Function::affine:

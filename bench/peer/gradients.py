@@ -21,7 +21,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from diffusers import DiTTransformer2DModel, ModelMixin, UNet2DModel
-from models import Codec, DiffWave, load_config, stft_loss
+from models import Codec, DiffWave, build, load_config, stft_loss
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
@@ -132,6 +132,13 @@ def codec(changes: Config) -> Case:
     return Case(config, model, {"x": x}, loss, tolerance=2e-2, rename=rename)
 
 
+def spectral(workload: str) -> Case:
+    config = load_config(workload)
+    model = build(config).eval()
+    x = 0.3 * torch.randn(2, config["segment_samples"])
+    return Case(config, model, {"x": x}, lambda: model(x))
+
+
 class SelfAttention(nn.MultiheadAttention):
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(x, x, x)[0]
@@ -172,6 +179,8 @@ CASES: dict[str, Callable[[], Case]] = {
     "diffwave": diffwave,
     "codec": lambda: codec({}),
     "codec-odd-strides": lambda: codec({"strides": [3, 5], "segment_samples": 1500}),
+    "default-vocoder": lambda: spectral("default-vocoder"),
+    "default-codec": lambda: spectral("default-codec"),
     **variants("unet", UNET_TINY, UNET_VARIANTS),
     **variants("dit", load_config("dit-small"), DIT_VARIANTS),
     "layers": layers,

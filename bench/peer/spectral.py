@@ -37,10 +37,19 @@ def spectra_loss(made: Spectra, real: Spectra) -> Tensor:
     return 1000 * loudness + 0.8 * phase
 
 
+class FrameConv(nn.Conv1d):
+    """Runs as a 2-D convolution, since only those keep their channels last."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight, padding = self.weight[:, :, None], (0, self.padding[0])
+        plane = x.mT[:, None].permute(0, 3, 1, 2)
+        return F.conv2d(plane, weight, self.bias, padding=padding, groups=self.groups)[:, :, 0]
+
+
 class Block(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.dwconv = nn.Conv1d(width, width, 7, padding=3, groups=width)
+        self.dwconv = FrameConv(width, width, 7, padding=3, groups=width)
         self.norm = nn.LayerNorm(width, eps=1e-6)
         self.pwconv1, self.pwconv2 = nn.Linear(width, 2 * width), nn.Linear(2 * width, width)
 
@@ -55,7 +64,7 @@ class Transpose(nn.Module):
 
 class FrameNetwork(nn.Sequential):
     def __init__(self, inputs: int, outputs: int, width: int, blocks: int, kernel: int = 3) -> None:
-        first = nn.Conv1d(inputs, width, kernel, padding=kernel // 2)
+        first = FrameConv(inputs, width, kernel, padding=kernel // 2)
         last = (Transpose(), nn.LayerNorm(width), nn.Linear(width, outputs))
         super().__init__(first, *(Block(width) for _ in range(blocks)), *last)
 

@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "kernels/cpu/gemm/gemm.h"
+#include "kernels/cpu/gemm/matrix.h"
 #include "kernels/cpu/scratch.h"
-#include "kernels/cpu/split.h"
 #include "tapegrad/kernels/copy.h"
 #include "tapegrad/kernels/sum.h"
 
@@ -20,8 +20,6 @@ namespace tapegrad::kernels::HWY_NAMESPACE {
 #include "kernels/cpu/math.inc"
 
 namespace {
-
-#include "kernels/cpu/transpose.inc"
 
 #include "kernels/cpu/attention_heads.inc"
 
@@ -101,7 +99,8 @@ TAPEGRAD_INLINE Pack weight_of(Pack score, float scale, float shift) {
 }
 
 /// Replaces a block of scores with weights that are not yet divided by their `sums`.
-void exponentiate(const Matrix scores, float scale, float* sums, float* log_sums) {
+void exponentiate(const Matrix scores, float scale, float* sums, float* log_sums,
+                  const NextHead& next, int64_t first) {
   for (int64_t i = 0; i < scores.rows; ++i) {
     auto largest = Pack(std::numeric_limits<float>::lowest()).raw;
     for (int64_t j = 0; j < scores.columns; j += lanes) {
@@ -110,6 +109,7 @@ void exponentiate(const Matrix scores, float scale, float* sums, float* log_sums
     log_sums[i] = hn::GetLane(hn::MaxOfLanes(Tag(), largest)) * scale;
   }
   for (int64_t i = 0; i < scores.rows; ++i) {
+    next.fetch(first + i);
     const float shift = log_sums[i];
     Pack sum(0);
     for (int64_t j = 0; j < scores.columns; j += lanes) {
@@ -132,10 +132,12 @@ bool attention(const Array& /*query*/, const AttentionInputs& in, const Attentio
   const Array y = result.y.stride(3) == 1 ? result.y : Array::empty(result.y.shape());
   scores.for_heads([&](const Task& task) {
     const Matrix value = values.of(task);
+    const NextHead next(task, {&in.query, &in.key, &in.value, &y});
     scores.for_scores(task, [&](Range rows, const Matrix& weights) {
       std::array<float, block> sums{};
       exponentiate(weights, scores.scale, sums.data(),
-                   result.log_sum.data<float>() + (task.head * scores.queries) + rows.begin);
+                   result.log_sum.data<float>() + (task.head * scores.queries) + rows.begin, next,
+                   rows.begin);
       const Matrix out = head_of(y, task.head).part(rows);
       multiply(weights, value, out);
       for (int64_t i = 0; i < out.rows; ++i) {
@@ -152,10 +154,11 @@ bool attention(const Array& /*query*/, const AttentionInputs& in, const Attentio
 
 /// Replaces a block of scores with their weights, and the weights' gradient with the scores'.
 void softmax_backward(const Matrix scores, const Matrix gradient, float scale,
-                      const float* log_sums) {
+                      const float* log_sums, const NextHead& next, int64_t first) {
   for (int64_t i = 0; i < scores.rows; ++i) {
     float* p = scores.row(i);
     float* dp = gradient.row(i);
+    next.fetch(first + i);
     const float shift = log_sums[i];
     Pack products(0);
     for_packs(scores.columns, [&](int64_t j, auto count) TAPEGRAD_INLINED {
@@ -187,12 +190,15 @@ bool attention_backward(const Array& incoming, const AttentionInputs& in,
   scores.for_heads([&](const Task& task) {
     const Matrix key = keys.of(task);
     const Matrix value = values_transposed.of(task);
+    const NextHead next(task, {&in.query, &in.key, &in.value, &dy, &gradients.query.array,
+                               &gradients.key.array, &gradients.value.array});
     scores.for_scores(task, [&](Range rows, const Matrix& weights) {
       const Matrix dy_rows = dys.hold(task.thread, head_of(dy, task.head).part(rows));
       const Matrix gradient = dscores.of(task.thread, rows.size());
       multiply(dy_rows, value, gradient);
       softmax_backward(weights, gradient, scores.scale,
-                       log_sums.data<float>() + (task.head * scores.queries) + rows.begin);
+                       log_sums.data<float>() + (task.head * scores.queries) + rows.begin, next,
+                       rows.begin);
       const bool is_first = rows.begin == task.queries.begin;
       if (gradients.value) dvalue.put(task, 0, weights.transposed(), dy_rows, is_first);
       if (gradients.key) {

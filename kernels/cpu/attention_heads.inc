@@ -1,20 +1,5 @@
 // The heads of attention as matrices: where a task finds them, and where it puts its results.
 
-/// One of the strides is 1, as in a StridedFactor.
-struct Matrix {
-  float* row(int64_t i) const { return data + (i * row_stride); }
-  Matrix part(Range own) const {
-    return {row(own.begin), own.size(), columns, row_stride, column_stride};
-  }
-  Matrix transposed() const { return {data, columns, rows, column_stride, row_stride}; }
-
-  float* data;
-  int64_t rows;
-  int64_t columns;
-  int64_t row_stride;
-  int64_t column_stride = 1;
-};
-
 /// One head of an array (B, H, rows, columns).
 Matrix head_of(const Array& x, int64_t head) {
   const auto& [shape, strides, dtype, device] = x.layout();
@@ -30,7 +15,7 @@ void multiply(const Matrix& a, const Matrix& b, const Matrix& c, bool add = fals
                                                               .b_stride = b.row_stride,
                                                               .c = c.data,
                                                               .c_stride = c.row_stride,
-                                                              .add = add});
+                                                              .addend = add ? c.data : nullptr});
 }
 
 /// Both have contiguous rows.
@@ -56,11 +41,7 @@ class Room {
 
   Matrix hold(int64_t thread, const Matrix& x) const {
     const Matrix own = of(thread, x.rows);
-    if (x.column_stride == 1 || x.columns == 1) {
-      put_rows(x, own, false);
-    } else {
-      transpose(x.data, x.column_stride, x.columns, x.rows, own.data, own.row_stride);
-    }
+    copy_matrix(x, own);
     return own;
   }
 
@@ -76,6 +57,29 @@ struct Task {
   int64_t share;
   Range queries;
   int64_t thread;
+};
+
+/// Fetches the next head of some arrays, whose rows lie too far apart for the processor to foresee.
+/// The softmax does that row by row, as it leaves memory idle.
+class NextHead {
+ public:
+  NextHead(const Task& task, std::initializer_list<const Array*> arrays) {
+    for (const Array* x : arrays) {
+      if (*x && x->stride(3) == 1 && task.head + 1 < x->size(0) * x->size(1)) {
+        heads_.at(count_++) = head_of(*x, task.head + 1);
+      }
+    }
+  }
+
+  TAPEGRAD_INLINE void fetch(int64_t row) const {
+    for (const Matrix& head : std::span(heads_.data(), count_)) {
+      for (int64_t j = 0; row < head.rows && j < head.columns; j += 16) prefetch(head.row(row), j);
+    }
+  }
+
+ private:
+  std::array<Matrix, 7> heads_{};
+  size_t count_ = 0;
 };
 
 /// The heads of an array, fit to be the right factor of a product. A thread copies each head that

@@ -19,6 +19,15 @@ TAPEGRAD_INLINE Pack ceil(Pack x) { return hn::Ceil(x.raw); }
 TAPEGRAD_INLINE Pack rint(Pack x) { return hn::Round(x.raw); }
 TAPEGRAD_INLINE Pack with_sign(Pack size, Pack sign) { return hn::CopySign(size.raw, sign.raw); }
 
+/// NaN passes through, which the processor's own minimum and maximum allow only on x86.
+TAPEGRAD_INLINE Pack within(Pack x, double low, double high) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  return hn::Min(Pack(high).raw, hn::Max(Pack(low).raw, x.raw));
+#else
+  return select(x < Pack(low), Pack(low), select(x > Pack(high), Pack(high), x));
+#endif
+}
+
 /// first + x (second + x (...))
 template <class... Rest>
 TAPEGRAD_INLINE Pack polynomial(Pack x, double first, Rest... rest) {
@@ -60,18 +69,16 @@ TAPEGRAD_INLINE Pack expm1(Pack x) {
 
 /// At the upper bound, the quotient is subnormal and so flushed to exactly 0.
 TAPEGRAD_INLINE Pack sigmoid(Pack x) {
-  const Pack power = select(x < Pack(-88), Pack(88), select(x > Pack(87), Pack(-87), -x));
-  return Pack(1) / (Pack(1) + bounded_exp(power));
+  return Pack(1) / (Pack(1) + bounded_exp(within(-x, -87, 88)));
 }
 
-/// A minimax fit up to 9, where tanh rounds to 1.
+/// A minimax fit up to 9, where tanh rounds to 1. By 10 the fit has surely passed that.
 TAPEGRAD_INLINE Pack tanh(Pack x) {
-  const Pack size = abs(x);
+  x = within(x, -10, 10);
   const Pack square = x * x;
-  const Pack y = size *
-                 polynomial(square, 1, 0.133839803, 3.49899616e-3, 2.06612641e-5, 1.34198243e-8) /
-                 polynomial(square, 1, 0.467173018, 0.0258902067, 3.29103851e-4, 7.80473028e-7);
-  return with_sign(select(hn::Or(size > Pack(9), y > Pack(1)), Pack(1), y), x);
+  const Pack top = polynomial(square, 1, 0.133839803, 3.49899616e-3, 2.06612641e-5, 1.34198243e-8);
+  const Pack below = polynomial(square, 1, 0.467173018, 0.0258902067, 3.29103851e-4, 7.80473028e-7);
+  return within(x * top / below, -1, 1);
 }
 
 /// With x = 2^n m and m near 1, log(m) is the series of 2 atanh((m - 1) / (m + 1)).
@@ -94,13 +101,19 @@ TAPEGRAD_INLINE Pack log1p(Pack x) {
   return select(abs(y) < Pack(infinity), y + ((x - (sum - Pack(1))) / sum), y);
 }
 
+/// exp(-x^2)
+TAPEGRAD_INLINE Pack bell(Pack x) {
+  const Pack power = -x * x;
+  return select(power < Pack(-87), Pack(0), bounded_exp(power));
+}
+
 /// Abramowitz and Stegun's formula 7.1.26, good to 1.5e-7. That is enough for adding to 1.
 TAPEGRAD_INLINE Pack rough_erf(Pack x) {
   const Pack t = Pack(1) / fma(abs(x), Pack(0.3275911), Pack(1));
   const Pack tail =
       t * polynomial(t, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429) *
-      exp(-x * x);
-  return select(x < Pack(0), tail - Pack(1), Pack(1) - tail);
+      bell(x);
+  return with_sign(Pack(1) - tail, x);
 }
 
 TAPEGRAD_INLINE Pack erf(Pack x) {

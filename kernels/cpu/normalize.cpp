@@ -16,12 +16,6 @@ namespace tapegrad::kernels::HWY_NAMESPACE {
 
 namespace {
 
-/// The gate of SiLU. It may lose a NaN, which the factor z beside it then keeps.
-TAPEGRAD_INLINE Pack gate(Pack z) {
-  const Pack power = hn::Min(hn::Max((-z).raw, Pack(-87).raw), Pack(88).raw);
-  return Pack(1) / (Pack(1) + bounded_exp(power));
-}
-
 /// One vector of the channels of a ChannelAffine.
 struct Affine {
   template <class Count>
@@ -42,7 +36,7 @@ void normalize_pixels(const ChannelAffine& affine, const float* x, float* y, int
     return [=, own = Affine(affine, c, count)](int64_t pixel) TAPEGRAD_INLINED {
       const int64_t i = (pixel * channels) + c;
       const Pack z = fma(load_ahead(x + i, count, channels) - own.center, own.scale, own.offset);
-      store(silu ? z * gate(z) : z, y + i, count);
+      store(silu ? z * sigmoid(z) : z, y + i, count);
     };
   });
 }
@@ -118,7 +112,7 @@ void sum_gradients(const ChannelAffine& affine, const float* x, const float* dy,
       Pack gradient = load_ahead(dy + i, count, channels);
       if (silu) {
         const Pack z = fma(centered, own.scale, own.offset);
-        const Pack s = gate(z);
+        const Pack s = sigmoid(z);
         gradient = gradient * fma(z * s, Pack(1) - s, s);
         store(gradient, dz + i, count);
       }

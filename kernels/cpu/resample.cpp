@@ -66,19 +66,21 @@ class Mixture {
 /// Some pixels of one row of the result, from the rows of x that `high` lists.
 void mix_row(const float* x, const Layout& in, std::span<const Mixture::Term> high,
              const Mixture& columns, Range pixels, float* y, int64_t y_stride, bool add) {
+  const int64_t channels = in.shape[1];
   for (int64_t j = pixels.begin; j < pixels.end; ++j) {
-    const std::span<const Mixture::Term> wide = columns[j];
-    for_packs(in.shape[1], [&](int64_t c, auto count) TAPEGRAD_INLINED {
-      Pack sum(0);
-      for (const Mixture::Term& row : high) {
-        const float* line = x + (row.input * in.strides[2]) + c;
-        for (const Mixture::Term& column : wide) {
-          sum = fma(load(line + (column.input * in.strides[3]), count),
-                    Pack(row.weight * column.weight), sum);
-        }
+    float* out = y + (j * y_stride);
+    bool has_begun = add;
+    for (const Mixture::Term& row : high) {
+      for (const Mixture::Term& column : columns[j]) {
+        const float* pixel = x + (row.input * in.strides[2]) + (column.input * in.strides[3]);
+        const Pack weight(row.weight * column.weight);
+        for_packs(channels, [&](int64_t c, auto count) TAPEGRAD_INLINED {
+          put(load(pixel + c, count) * weight, out + c, count, has_begun);
+        });
+        has_begun = true;
       }
-      put(sum, y + (j * y_stride) + c, count, add);
-    });
+    }
+    if (!has_begun) std::fill_n(out, channels, 0.0F);
   }
 }
 

@@ -76,7 +76,8 @@ class RowNorm {
   void sum_parameters(Range own, const float* dy, double* sums) const {
     sum_columns<2>(own, width, sums, [&](int64_t i, auto count) TAPEGRAD_INLINED {
       return [this, dy, i, count](int64_t row) TAPEGRAD_INLINED {
-        const Pack incoming = load(dy + (row * width) + i, count);
+        const Pack incoming = load_ahead(dy + (row * width) + i, count, width);
+        prefetch(x_ + (row * width) + i, rows_at_a_time * width);
         return std::array{incoming * unit(row, i, count), incoming};
       };
     });
@@ -99,11 +100,17 @@ class RowNorm {
 
   template <class Term>
   TAPEGRAD_INLINE double average(const Term& term) const {
+    // Two sums take turns, so that neither waits for its last addition.
     Pack sum(0);
+    Pack other(0);
     for_packs(width, [&](int64_t i, auto count) TAPEGRAD_INLINED {
-      sum += select(hn::FirstN(Tag(), count), term(i, count), Pack(0));
+      const Pack value = term(i, count);
+      const Pack next =
+          other + (count == lanes ? value : select(hn::FirstN(Tag(), count), value, Pack(0)));
+      other = sum;
+      sum = next;
     });
-    return static_cast<double>(total(sum)) / static_cast<double>(width);
+    return static_cast<double>(total(sum + other)) / static_cast<double>(width);
   }
 
   const float* x_;
@@ -118,8 +125,9 @@ bool normalize(const Array& x, const Norm& norm, const Array& y) {
   if (norm.divisor == Divisor::length) return to_unit_length(x, norm, y);
   if (!RowNorm::suits(x, norm, y)) return false;
   const RowNorm all(x, norm);
-  parallel_for(all.rows, 2 * all.width, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) all.forward(row, y.data<float>());
+  parallel_for(all.rows, 2 * all.width, [&, out = y.data<float>()](int64_t begin, int64_t end) {
+    const RowNorm own = all;  // A copy, which the stores cannot alias.
+    for (int64_t row = begin; row < end; ++row) own.forward(row, out);
   });
   // A square may have overflowed, which it does not in the plain kernel.
   return std::ranges::all_of(std::span(norm.moments.rstd.data<float>(), all.rows),
@@ -134,9 +142,12 @@ bool normalize_backward(const Array& x, const Norm& norm, const Array& dy, const
   with_sample_sums(
       1, all.rows, 2 * all.width, 4 * all.width,
       [&](int64_t, Range own, double* totals) {
-        if (sums.dweight) all.sum_parameters(own, dy.data<float>(), totals);
-        for (int64_t row = own.begin; dx && row < own.end; ++row) {
-          all.backward(row, dy.data<float>(), dx.array.data<float>(), dx.add);
+        const RowNorm copy = all;
+        const float* incoming = dy.data<float>();
+        if (sums.dweight) copy.sum_parameters(own, incoming, totals);
+        float* out = dx ? dx.array.data<float>() : nullptr;
+        for (int64_t row = own.begin; out != nullptr && row < own.end; ++row) {
+          copy.backward(row, incoming, out, dx.add);
         }
       },
       [&](int64_t, Range own, const double* totals) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tapegrad/kernels/copy.h"
 #include "tapegrad/kernels/elementwise.h"
 #include "tapegrad/kernels/sum.h"
 
@@ -43,19 +44,23 @@ bool to_unit_length(const Array& x, const Norm& norm, const Array& y) {
 bool to_unit_length_backward(const Array& x, const Norm& norm, const Array& dy, const Gradient& dx,
                              const NormSums& sums) {
   const Array& rstd = norm.moments.rstd;
-  const auto is_clamped = [&](float value) { return value >= static_cast<float>(1 / norm.eps); };
+  // Beyond this range the cube of a length could leave that of a float.
+  const auto is_usual = [&](float value) {
+    return value > 1e-8F && value < 1e8F && value < static_cast<float>(1 / norm.eps);
+  };
   if (!suits(x, norm) ||
-      std::ranges::any_of(std::span(rstd.data<float>(), rstd.numel()), is_clamped)) {
+      !std::ranges::all_of(std::span(rstd.data<float>(), rstd.numel()), is_usual)) {
     return false;
   }
-  const Array unit = elementwise(times, x, rstd);
   const Array along = sums.dweight ? sums.dweight : Array::empty_like(rstd);
-  sum_to(elementwise(times, dy, unit), along);
-  sum_to(dy, sums.dbias);
+  sum_to(elementwise(times, dy, x), along);
+  elementwise_into(times, along, rstd, along);
+  if (sums.dbias) fill(sums.dbias, 0);  // These norms have no bias.
   if (!dx) return true;
-  elementwise_into(times, unit, along, unit);
-  elementwise_into({.function = Function::combine, .q = -1}, dy, unit, unit);
-  elementwise_into(times, unit, gains(norm), dx);
+  const Array gain = gains(norm);
+  const Array pull = elementwise(times, elementwise(times, gain, rstd), along);
+  elementwise_into(times, dy, gain, dx);
+  elementwise_into(times, x, elementwise({.p = -1}, pull), {dx.array, true});
   return true;
 }
 

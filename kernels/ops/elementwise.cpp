@@ -7,6 +7,8 @@ namespace tapegrad::kernels {
 
 TAPEGRAD_SLOT(elementwise);
 TAPEGRAD_SLOT(elementwise_gradients);
+TAPEGRAD_SLOT(addcmul);
+TAPEGRAD_SLOT(modulation_gradients);
 
 namespace {
 
@@ -70,6 +72,16 @@ void elementwise_into(const Elementwise& f, const Array& a, const Array& b, cons
   slots::elementwise(out.array, out.add, f, Part::value, {.a = a, .b = b});
 }
 
+Array addcmul(const Array& x, const Array& a, const Array& b) {
+  const Elementwise times = {.function = Function::mul, .name = "addcmul"};
+  const Elementwise plus = {.function = Function::combine, .q = 1, .name = "addcmul"};
+  const Shape shape =
+      broadcast_shape("addcmul", result_shape(plus, x, a), result_shape(times, a, b));
+  Array y = empty_result(shape, x.shape() == shape ? x : a, b);
+  if (!slots::addcmul.try_tuned(y, x, a, b)) elementwise_into(plus, x, elementwise(times, a, b), y);
+  return y;
+}
+
 void elementwise_backward(const Elementwise& f, const Array& a, const Array& b, const Array& dy,
                           const Gradient& da, const Gradient& db) {
   const Check check(f.name);
@@ -80,6 +92,10 @@ void elementwise_backward(const Elementwise& f, const Array& a, const Array& b, 
   const Operands operands{.a = a, .b = b, .dy = dy};
   if (da && db && a.shape() == b.shape() && da.add == db.add &&
       slots::elementwise_gradients.try_tuned(da.array, db.array, da.add, f, operands)) {
+    return;
+  }
+  if (da && db && a.shape() == dy.shape() && b.shape() != dy.shape() &&
+      slots::modulation_gradients.try_tuned(dy, da, db, f, operands)) {
     return;
   }
   derivative(f, Part::by_a, operands, da);

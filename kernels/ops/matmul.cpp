@@ -9,6 +9,7 @@
 namespace tapegrad::kernels {
 
 TAPEGRAD_SLOT(matmul);
+TAPEGRAD_SLOT(symmetric_matmul);
 TAPEGRAD_SLOT(linear);
 
 namespace {
@@ -81,6 +82,12 @@ Array matmul(const Array& a, const Array& b) {
   } else {
     multiply(a, b, y);
   }
+  return y;
+}
+
+Array symmetric_product(const Array& a, const Array& b) {
+  Array y = Array::empty(product_shape(a, b), a.dtype(), a.device());
+  if (!slots::symmetric_matmul.try_tuned(a, b, y)) multiply(a, b, y);
   return y;
 }
 

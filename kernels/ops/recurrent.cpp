@@ -70,6 +70,7 @@ class StepProduct {
   const Array& result() const { return result_; }
 
   void multiply(const Array& sequence, int64_t t) const {
+    const Bf16Products in_float32(false);  // Else each step would round the matrix again.
     if (result_.size(0) > 0) slots::matmul(sequence.narrow(0, t, 1), factor_, padded_);
   }
 

@@ -32,6 +32,11 @@ TAPEGRAD_INLINE V rough_erf(V x) {
   return erf(x);
 }
 
+template <class V>
+TAPEGRAD_INLINE V bell(V x) {
+  return exp(-x * x);
+}
+
 #include "kernels/functions.inc"
 
 }  // namespace tapegrad::kernels::scalar

@@ -36,8 +36,9 @@ void gather_backward(const Array& dy, const Array& index, int dim, const Array& 
   const int64_t last = sums.size(dim) - 1;
   const int64_t stride = sums.stride(dim);
   for_each(rows.count(), 4 * rows.length(), [=] TAPEGRAD_HD(int64_t row) {
+    const Offsets start = rows[row];
     for (int64_t j = 0; j < rows.length(); ++j) {
-      const Offsets at = rows(row, j);
+      const Offsets at = rows.from(start, j);
       out[at[3] + (clamped(positions[at[2]], last) * stride)] += in[at[1]];
     }
   });
@@ -55,8 +56,9 @@ void scatter_origins(const Array& places, const Array& index, const int& dim) {
   const int64_t size = places.size(dim);
   const int64_t stride = places.stride(dim);
   for_each(rows.count(), 4 * rows.length(), [=] TAPEGRAD_HD(int64_t row) {
+    const Offsets start = rows[row];
     for (int64_t j = 0; j < rows.length(); ++j) {
-      const Offsets at = rows(row, j);
+      const Offsets at = rows.from(start, j);
       out[at[2] + (clamped(positions[at[1]], size - 1) * stride)] = size + j;
     }
   });

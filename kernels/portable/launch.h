@@ -31,10 +31,12 @@ void for_each(int64_t count, int64_t cost, const Visit& visit) {
 template <bool Often = false, class Visit>
 void for_each(const Loop& loop, const Visit& visit) {
   parallel_for(loop.count, 2, [&](int64_t begin, int64_t end) {
-    loop.rows(begin, end, [&](Offsets at, int64_t length) {
+    // Copies, which the kernel's stores cannot alias.
+    const Visit own = visit;
+    loop.rows(begin, end, [&](const Offsets at, int64_t length) {
+      const auto [a, b, c, d] = loop.strides[0];
       for (int64_t j = 0; j < length; ++j) {
-        visit(at);
-        for (int i = 0; i < 4; ++i) at[i] += loop.strides[0][i];
+        own(Offsets{at[0] + (j * a), at[1] + (j * b), at[2] + (j * c), at[3] + (j * d)});
       }
     });
   });

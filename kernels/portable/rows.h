@@ -15,8 +15,8 @@ struct Rows {
   TAPEGRAD_HD int64_t length() const { return steps.count; }
 
   TAPEGRAD_HD Offsets operator[](int64_t row) const { return offsets(starts, row); }
-  TAPEGRAD_HD Offsets operator()(int64_t row, int64_t j) const {
-    const Offsets start = offsets(starts, row);
+  TAPEGRAD_HD Offsets operator()(int64_t row, int64_t j) const { return from((*this)[row], j); }
+  TAPEGRAD_HD Offsets from(const Offsets& start, int64_t j) const {
     const Offsets step = offsets(steps, j);
     return {start[0], start[1] + step[1], start[2] + step[2], start[3] + step[3]};
   }

@@ -22,5 +22,12 @@ extern constinit Kernel<bool, Elementwise, Part, Operands> elementwise;
 /// (da, db, add to them, function, operands): by_a and by_b in one pass. It has no plain kernel.
 extern constinit Kernel<Array, bool, Elementwise, Operands> elementwise_gradients;
 
+/// (out, x, a, b): x + a b in one pass. It has no plain kernel.
+extern constinit Kernel<Array, Array, Array> addcmul;
+
+/// (dy, da, db, function, operands), where b and db repeat along the rows of each sample, as a
+/// modulation does. It has no plain kernel.
+extern constinit Kernel<Gradient, Gradient, Elementwise, Operands> modulation_gradients;
+
 }  // namespace slots
 }  // namespace tapegrad::kernels

@@ -3,6 +3,7 @@
 #include "kernels/checks.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/autograd/record.h"
+#include "tapegrad/kernels/dispatch.h"
 #include "tapegrad/kernels/index.h"
 #include "tapegrad/nn/audio/quantizer.h"
 
@@ -28,6 +29,7 @@ Tensor& Codebook::add_record(const char* name, const Shape& shape) {
 Tensor Codebook::nearest(const Tensor& z, Random& random) const {
   kernels::Check("Codebook").floats("z", z.array(), 3);
   const Tensor codes = codebook.effective_weight().detach();
+  const kernels::Bf16Products in_float32(false);
   return choose(linear(z.detach(), codes, -0.5 * sum(square(codes), 1)), z.detach(), random);
 }
 

@@ -9,6 +9,7 @@
 #include "tapegrad/autograd/media.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/autograd/tape.h"
+#include "tapegrad/kernels/dispatch.h"
 
 namespace tapegrad::nn {
 namespace {
@@ -25,6 +26,7 @@ void check_bands(const char* op, const Tensor& x, int64_t count) {
 
 /// Multiplies each frame of x (..., in, frames) by a matrix (out, in).
 Tensor project(const Tensor& x, const Tensor& matrix) {
+  const kernels::Bf16Products in_float32(false);
   return linear(x.transpose(-1, -2), matrix.to(full_precision(x.dtype()))).transpose(-1, -2);
 }
 

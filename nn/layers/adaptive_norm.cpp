@@ -29,7 +29,7 @@ Tensor Modulation::operator()(const Tensor& x) const { return apply(layer_norm(x
 Tensor Modulation::apply(const Tensor& normalized) const {
   require(normalized.dim() == 3 && normalized.size(2) == scale.size(-1),
           "Modulation: x must be (N, L, {}), but is {}", scale.size(-1), normalized.array());
-  return (normalized * (scale + 1)) + shift;
+  return addcmul(shift, normalized, scale + 1);
 }
 
 AdaLayerNorm::AdaLayerNorm(int64_t width, int64_t condition_width,

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "kernels/checks.h"
 #include "kernels/slots/conv.h"
@@ -15,17 +16,26 @@ namespace tapegrad::nn {
 namespace {
 
 constexpr int64_t time_width = 512;
-constexpr double residual_scale = 1 / std::numbers::sqrt2;
+/// The residual stream is divided by its gain after this many layers, to keep it within 16 bits.
+constexpr size_t layers_between_rescaling = 8;
 
-/// total + conv1d(x, weight) + shift, for a kernel of 1 and a shift (N, C) or none. It spares two
-/// passes over memory by writing into `total`, which must be a temporary that no op has saved.
-Tensor add_pointwise(const Tensor& total, const Tensor& x, const Tensor& weight,
+enum class Into : uint8_t { total, new_array };
+
+/// total + conv1d(x, weight) + shift, for a kernel of 1 and a shift (N, C) or none, in one pass.
+/// To be written into, `total` must be a temporary that no op has saved.
+Tensor add_pointwise(Into into, const Tensor& total, const Tensor& x, const Tensor& weight,
                      const Tensor& shift = {}) {
   using kernels::as_volume;
-  kernels::slots::conv_forward(as_volume(x.array()), as_volume(weight.array()), shift.array(), {},
-                               {as_volume(total.array()), true});
-  total.array().mark_written();
-  return record("DiffWave's fused conv1d", total.array(), {total, x, weight, shift},
+  const Array input = as_volume(x.array());
+  const Array filters = as_volume(weight.array());
+  const Array y = into == Into::total ? total.array() : Array::empty_like(total.array());
+  if (into == Into::total) {
+    kernels::slots::conv_forward(input, filters, shift.array(), {}, {as_volume(y), true});
+    y.mark_written();
+  } else {
+    kernels::convolve(input, filters, {}, {shift.array(), as_volume(total.array())}, as_volume(y));
+  }
+  return record("DiffWave's fused conv1d", y, {total, x, weight, shift},
                 [x = save(x), weight = save(weight)](const Array& dy, Gradients& dx) {
                   kernels::conv_backward_input(dy, *weight, {}, dx[1]);
                   kernels::conv_backward_weight(*x, dy, {}, dx.accumulator(2));
@@ -62,10 +72,11 @@ struct DiffWave::ResidualLayer : Module {
     remember<ResidualLayer>(c, n_mels, dilation);
   }
 
-  Tensor gate(const Tensor& x, const Tensor& spectrogram) const {
-    const Tensor h = conv1d(x, dilated.next_weight(), dilated.bias + mel.bias,
+  /// Of x / gain.
+  Tensor gate(const Tensor& x, double gain, const Tensor& spectrogram) const {
+    const Tensor h = conv1d(x, dilated.next_weight() * (1 / gain), dilated.bias + mel.bias,
                             {.padding = dilation, .dilation = dilation});
-    return gated_tanh(add_pointwise(h, spectrogram, mel.next_weight()), 1);
+    return gated_tanh(add_pointwise(Into::total, h, spectrogram, mel.next_weight()), 1);
   }
 
   Linear& time;
@@ -134,23 +145,27 @@ Tensor DiffWave::operator()(const Tensor& wave, const Tensor& timesteps, const T
   for (size_t i = 1; i < layers_.size(); ++i) skip_bias = skip_bias + layers_[i].out.bias;
 
   // x carries the time shift of the layer that reads it. Swapping one shift for the next is then
-  // part of a bias, and takes no pass of its own.
+  // part of a bias, and takes no pass of its own. Nor does dividing by the root of 2 after each
+  // layer: x grows by that gain instead, and the weights make up for it.
+  double gain = 1;
   Tensor shift = layers_[0].time(time);
   Tensor x = rectified(conv_in_, wave) + shift.to(wave.dtype()).unsqueeze(2);
   Tensor skips;
   for (size_t i = 0; i < layers_.size(); ++i) {
     const ResidualLayer& layer = layers_[i];
-    const Tensor gated = layer.gate(x, spectrogram);
+    const Tensor gated = layer.gate(x, gain, spectrogram);
     const Tensor out_weight = layer.out.next_weight();
     const Tensor to_skip = out_weight.narrow(0, c, c) * skip_scale;
     skips = i == 0 ? conv1d(gated, to_skip, skip_bias.narrow(0, c, c) * skip_scale)
-                   : add_pointwise(skips, gated, to_skip);
+                   : add_pointwise(Into::total, skips, gated, to_skip);
     if (i + 1 == layers_.size()) break;
 
-    const Tensor bias = (layer.out.bias.narrow(0, 0, c) - shift) * residual_scale;
+    if ((i + 1) % layers_between_rescaling == 0) x = x * (1 / std::exchange(gain, 1));
+    const Tensor bias = layer.out.bias.narrow(0, 0, c) - shift;
     shift = layers_[i + 1].time(time);
-    x = add_pointwise(x * residual_scale, gated, out_weight.narrow(0, 0, c) * residual_scale,
-                      bias + shift);
+    x = add_pointwise(Into::new_array, x, gated, out_weight.narrow(0, 0, c) * gain,
+                      weighted_sum(gain, bias, gain * std::numbers::sqrt2, shift));
+    gain *= std::numbers::sqrt2;
   }
   return conv_out_(rectified(conv_skip_, skips));
 }

@@ -108,8 +108,8 @@ struct TransformerBlock : Callable {
 
   Tensor forward(const Tensor& x, const Tensor& condition) const {
     const std::vector<Modulation> m = norm1(condition);
-    const Tensor h = x + (m[0].gate * attn1(m[0](x)));
-    return h + (m[1].gate * ff(m[1].apply(norm3(h))));
+    const Tensor h = addcmul(x, attn1(m[0](x)), m[0].gate);
+    return addcmul(h, ff(m[1].apply(norm3(h))), m[1].gate);
   }
   Tensor operator()(const Tensor& x, const Tensor& condition) const {
     return call(x, [&](const Tensor& h) { return forward(h, condition); });

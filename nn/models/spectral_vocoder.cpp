@@ -5,6 +5,7 @@
 #include "kernels/checks.h"
 #include "nn/models/audio_configs.h"
 #include "tapegrad/autograd/ops.h"
+#include "tapegrad/kernels/dispatch.h"
 
 namespace tapegrad::nn {
 namespace {
@@ -55,6 +56,7 @@ Spectra SpectralVocoder::operator()(const Tensor& log_mel) const {
   const Tensor bands = log_mel.transpose(1, 2).to(spectra.levels.dtype());
   const Tensor next = cat({bands.slice(1, 1), bands.slice(1, -1)}, 1);
   const Tensor twice_as_often = stack({bands, lerp(bands, next, 0.5)}, 2).flatten(1, 2);
+  const kernels::Bf16Products in_float32(false);
   spectra.levels = spectra.levels + linear(twice_as_often, spread_, offsets_);
   return spectra;
 }

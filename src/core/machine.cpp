@@ -1,6 +1,7 @@
 #include "core/machine.h"
 
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
@@ -79,6 +80,11 @@ std::optional<double> cpu_quota(const std::string& root) {
     if (found && quota > 0) cores = std::min(cores.value_or(quota / period), quota / period);
   }
   return cores;
+}
+
+int64_t second_level_cache() {
+  static const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  return bytes > 0 ? bytes : int64_t{512} * 1024;
 }
 
 }  // namespace tapegrad

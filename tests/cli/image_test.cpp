@@ -304,7 +304,7 @@ TEST_F(Images, AWrongCommandLineHasStatus2AndAFailure1) {
   EXPECT_TRUE(
       run(train("run") + Arguments{"--data", scratch / "nowhere"}).is(1, {"error:", "nowhere"}));
   EXPECT_TRUE(run(train("run") + Arguments{"--device", "cuda"}).is(1, {"error:", "cuda"}));
-  EXPECT_TRUE(run(train("run") + Arguments{"--precision", "bf16"}).is(1, {"bf16", "GPU"}));
+  EXPECT_TRUE(run(train("run") + Arguments{"--precision", "fp16"}).is(1, {"fp16", "GPU"}));
   EXPECT_TRUE(run(sample("sprites", "x.png")).is(1, {"not a model"}));
   EXPECT_FALSE(io::exists(scratch / "run"));
 }

@@ -25,6 +25,7 @@ class Case {
   Case(std::map<std::string, Tensor> inputs, const std::string& arguments);
 
   Tensor operator[](const std::string& name);
+  void replace(const std::string& name, const Tensor& input) { inputs_.at(name) = input; }
   /// Undefined if the case does not have it.
   Tensor optional(const std::string& name);
 

@@ -61,6 +61,7 @@ Ops elementwise_ops() {
       {"maximum", binary(maximum)},
       {"minimum", binary(minimum)},
       {"atan2", binary(atan2)},
+      {"addcmul", [](Case& c) { return addcmul(c["x"], c["a"], c["b"]); }},
       {"lerp", [](Case& c) { return lerp(c["a"], c["b"], c["weight"]); }},
       {"where", [](Case& c) { return where(c["condition"], c["a"], c["b"]); }},
       {"masked_fill", [](Case& c) { return masked_fill(c["x"], c["mask"], c.number("value")); }},

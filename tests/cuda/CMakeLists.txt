@@ -47,7 +47,7 @@ target_link_libraries(kernels_to_lint PRIVATE tapegrad_cuda_settings)
 
 add_executable(cuda_simulated_tests EXCLUDE_FROM_ALL)
 target_link_libraries(cuda_simulated_tests PRIVATE cuda_test_objects test_support -Wl,--no-as-needed simulated_gpu)
-add_executable(conformance_simulated EXCLUDE_FROM_ALL $<TARGET_OBJECTS:conformance>)
+add_executable(conformance_simulated EXCLUDE_FROM_ALL $<TARGET_OBJECTS:conformance> $<TARGET_OBJECTS:known_ops>)
 target_link_libraries(conformance_simulated PRIVATE tapegrad_internal fmt::fmt -Wl,--no-as-needed simulated_gpu)
 set_target_properties(cuda_simulated_tests conformance_simulated PROPERTIES RUNTIME_OUTPUT_DIRECTORY ..)
 

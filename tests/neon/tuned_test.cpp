@@ -20,9 +20,11 @@
 #include "tapegrad/kernels/matmul.h"
 #include "tapegrad/kernels/optimizer.h"
 #include "tapegrad/kernels/random.h"
+#include "tapegrad/kernels/reduce.h"
 #include "tapegrad/kernels/resample.h"
 #include "tapegrad/kernels/resblock.h"
 #include "tapegrad/kernels/snake.h"
+#include "tapegrad/kernels/softmax.h"
 #include "tapegrad/kernels/upsample_conv.h"
 
 namespace tapegrad::kernels {
@@ -122,9 +124,17 @@ Arrays run_attention(int64_t c) {
 }
 
 Arrays run_linear(int64_t c) {
-  const Array x = draw({21, c}), w = draw({45, c}), dx = like(x), dw = like(w);
-  linear_backward(x, w, draw({21, 45}), dx, dw, {});
+  const Array x = draw({121, c}), w = draw({45, c}), dx = like(x), dw = like(w);
+  linear_backward(x, w, draw({121, 45}), dx, dw, {});
   return {linear(x, w, draw({45})), dx, dw};
+}
+
+Arrays run_rows(int64_t c) {
+  const Array x = contiguous(draw({9, 5, c})), gate = contiguous(draw({9, 1, c}));
+  const Array y = softmax(x, 2), dx = Array::empty_like(x), da = clone(x), dgate = clone(gate);
+  softmax_backward(y, x, 2, dx);
+  elementwise_backward({.function = Function::mul}, x, gate, y, da, dgate);
+  return {y, dx, log_softmax(x, 2), argmax(x, 2), addcmul(y, x, gate), da, dgate};
 }
 
 Arrays run_resampling(int64_t c) {
@@ -198,6 +208,7 @@ void compare_all() {
                                     {"upsample_conv2d", &run_upsample_conv},
                                     {"batch_norm", &run_batch_norm},
                                     {"attention", &run_attention},
+                                    {"rows", &run_rows},
                                     {"linear", &run_linear},
                                     {"resampling", &run_resampling},
                                     {"snake", &run_snake},

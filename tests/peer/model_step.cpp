@@ -17,6 +17,8 @@
 #include "tapegrad/nn/models/codec.h"
 #include "tapegrad/nn/models/diffwave.h"
 #include "tapegrad/nn/models/dit.h"
+#include "tapegrad/nn/models/spectral_codec.h"
+#include "tapegrad/nn/models/spectral_vocoder.h"
 #include "tapegrad/nn/models/unet2d.h"
 
 namespace tapegrad {
@@ -72,6 +74,27 @@ void codec(const Case& given) {
   });
 }
 
+Tensor spectra_loss(const nn::Spectra& made, const nn::Spectra& real) {
+  return (1000 * nn::loudness_loss(made, real)) + (0.8 * nn::phase_loss(made, real));
+}
+
+void spectral_vocoder(const Case& given) {
+  nn::SpectralVocoder model(nn::SpectralVocoderConfig::from_json(given.config.dump()));
+  const nn::Spectra real = nn::Spectra::of(given["x"], model.config().hop() / 2);
+  const nn::LogMel log_mel(model.config().spectrogram());
+  given.run(model, [&] { return spectra_loss(model(log_mel(given["x"])), real); });
+}
+
+void spectral_codec(const Case& given) {
+  nn::SpectralCodec model(nn::SpectralCodecConfig::from_json(given.config.dump()));
+  const nn::Spectra real = nn::Spectra::of(given["x"], model.config().hop() / 2);
+  model.eval();  // The two libraries draw different rates.
+  given.run(model, [&] {
+    const auto [made, commitment] = model(real);
+    return commitment + spectra_loss(made, real);
+  });
+}
+
 /// The layers that no model uses, in the order of `layers` in the script.
 void layers(const Case& given) {
   nn::Sequential model(
@@ -91,6 +114,8 @@ const std::map<std::string, void (*)(const Case&)> models = {
     {"DiTTransformer2DModel", denoiser<nn::DiT, nn::DiTConfig>},
     {"DiffWave", diffwave},
     {"Codec", codec},
+    {"SpectralVocoder", spectral_vocoder},
+    {"SpectralCodec", spectral_codec},
     {"Layers", layers},
 };
 

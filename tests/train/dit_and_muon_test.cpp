@@ -1,5 +1,8 @@
 // The built-in tasks with the second network and the second optimiser.
 
+#include <cstdlib>
+#include <filesystem>
+
 #include "core/check.h"
 #include "support/errors.h"
 #include "support/lion.h"
@@ -8,6 +11,7 @@
 #include "support/values.h"
 #include "support/warnings.h"
 #include "tapegrad/autograd/media.h"
+#include "tapegrad/kernels/dispatch.h"
 #include "tapegrad/nn/diffusion/pipeline.h"
 #include "tapegrad/train/diffusion_task.h"
 #include "tapegrad/train/fit.h"
@@ -45,6 +49,30 @@ class DiTRun : public testing::Test {
 
   test::Scratch scratch;
 };
+
+TEST_F(DiTRun, LearnsInBfloat16AsInFloat32WhereTheProcessorHasIt) {
+  const auto wide = [&](const std::string& name, Dtype precision) {
+    TrainOptions options = run(name);
+    options.model = scratch.write("wide.json", R"({"_class_name": "DiTTransformer2DModel",
+        "num_layers": 1, "num_attention_heads": 2, "attention_head_dim": 16})");
+    options.width = options.height = 8;
+    options.steps = 30;
+    options.precision = precision;
+    return options;
+  };
+  if (!kernels::Bf16Products::native()) {
+    EXPECT_ERROR(fit(wide("refused", bfloat16)), "`precision` bf16", "AVX512-BF16", "fp32");
+    EXPECT_FALSE(std::filesystem::exists(scratch / "refused"));
+  }
+  setenv("TAPEGRAD_EMULATE_BF16", "1", 1);
+  fit(wide("bf16", bfloat16));
+  unsetenv("TAPEGRAD_EMULATE_BF16");
+  fit(wide("fp32", float32));
+  const std::vector<double> rounded = test::logged(scratch / "bf16", "loss");
+  const std::vector<double> exact = test::logged(scratch / "fp32", "loss");
+  EXPECT_NE(rounded, exact);
+  EXPECT_TRUE(test::holds(tensor(rounded), exact, 0.01));
+}
 
 TEST_F(DiTRun, KeepsMuonAndResumesToTheSameBits) {
   fit(run("whole", "muon"));

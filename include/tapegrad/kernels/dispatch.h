@@ -16,6 +16,24 @@ class PortableOnly {
   static bool active();
 };
 
+/// While one lives, this thread's wide matrix products and direct convolutions on the CPU may round
+/// their factors to bfloat16. Sums and arrays stay float32. Hold it over a forward and its
+/// backward.
+class Bf16Products {
+ public:
+  [[nodiscard]] explicit Bf16Products(bool is_on = true);
+  Bf16Products(const Bf16Products&) = delete;
+  Bf16Products& operator=(const Bf16Products&) = delete;
+  ~Bf16Products();
+
+  static bool active();
+  /// Whether the processor has AVX512-BF16. Others round alike, but gain no speed.
+  static bool native();
+
+ private:
+  bool was_on_;
+};
+
 /// The instruction sets that this build and this machine share, the best first.
 std::vector<std::string> instruction_sets();
 

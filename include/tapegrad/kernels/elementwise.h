@@ -11,8 +11,8 @@ enum class Function : uint8_t {
   affine,      // p a + q
   reciprocal,  // p / a
   abs,
-  exp,
-  log,
+  exp,  // of p a
+  log,  // of p a + q
   expm1,
   log1p,
   sqrt,
@@ -52,7 +52,9 @@ enum class Function : uint8_t {
   squared_error,
   absolute_error,
   huber_error,          // with the threshold p
-  logit_cross_entropy,  // of the logit a and the target b
+  exponential_error,    // (exp(p a) - exp(p b))^2
+  angular_error,        // (1 - cos(a - b)) / 2
+  logit_cross_entropy,  // of the logit a and the target b, and the last function
 };
 
 struct Elementwise {
@@ -73,6 +75,9 @@ Array elementwise(const Elementwise& f, const Array& a, const Array& b = {});
 
 /// The same into `out`, which a and b broadcast to and which may be one of them.
 void elementwise_into(const Elementwise& f, const Array& a, const Array& b, const Gradient& out);
+
+/// x + a b, where all three broadcast.
+Array addcmul(const Array& x, const Array& a, const Array& b);
 
 /// The gradients of a and b, each summed over the dimensions that it was broadcast along.
 void elementwise_backward(const Elementwise& f, const Array& a, const Array& b, const Array& dy,

@@ -5,6 +5,8 @@
 
 #include "kernels/cpu/conv/conv_direct.h"
 #include "kernels/cpu/conv/winograd.h"
+#include "kernels/cpu/gemm/matmul.h"
+#include "kernels/dims.h"
 #include "kernels/order.h"
 #include "kernels/slots/resblock.h"
 #include "kernels/slots/upsample_conv.h"
@@ -37,12 +39,6 @@ Array as_filters(const Array& weight, int64_t groups) {
   return weight.view(shape).permute({0, 3, 4, 5, 2, 1});
 }
 
-Array reversed(const Array& x, int dim) {
-  Shape strides = x.strides();
-  strides[dim] = -strides[dim];
-  return x.as_strided(x.shape(), strides, (x.size(dim) - 1) * x.stride(dim));
-}
-
 Window forward_window(const Array& weight, const ConvGeometry& g) {
   return {.taps = {weight.size(2), weight.size(3), weight.size(4)},
           .stride = g.stride,
@@ -59,8 +55,40 @@ void put_bias(const Array& bias, const Gradient& y) {
   }
 }
 
+/// x as `count` matrices with a row for each pixel, or absent if its strides do not allow that.
+Array as_matrices(const Array& x, int64_t count) {
+  const Shape shape = {count, x.numel() / x.size(1) / count, x.size(1)};
+  return x.permute({0, 2, 3, 4, 1}).try_view(shape).value_or(Array());
+}
+
+/// Whether each pixel of y is the same one of x times a matrix. Thin ones have kernels of their
+/// own.
+bool is_pointwise(const Array& x, const Array& filters, const Window& window, const Array& y) {
+  return window.tap_count() == 1 && window.start == std::array<int64_t, 3>{} &&
+         window.stride == std::array<int64_t, 3>{1, 1, 1} && filters.size(0) == 1 &&
+         std::min(x.size(1), y.size(1)) > 4 && x.shape().slice(2, 5) == y.shape().slice(2, 5);
+}
+
+Array only_tap(const Array& filters) { return filters.select(1, 0).select(1, 0).select(1, 0); }
+
+bool convolve_pointwise(const Array& x, const Array& filters, const Window& window,
+                        const ConvEpilogue& epilogue, const Array& y) {
+  if (!is_pointwise(x, filters, window, y)) return false;
+  const auto& [bias, residual, relu] = epilogue;
+  const int64_t count = bias && bias.stride(0) != 0 ? x.size(0) : 1;
+  const Matmul product = {.a = as_matrices(x, count),
+                          .b = only_tap(filters).expand({count, x.size(1), y.size(1)}),
+                          .c = as_matrices(y, count),
+                          .bias = bias,
+                          .addend = residual ? as_matrices(residual, count) : residual};
+  if (relu || !product.a || !product.c || (residual && !product.addend)) return false;
+  compute_matmul(product);
+  return true;
+}
+
 void convolve(const Array& x, const Array& filters, const Array& bias, const Window& window,
               const Gradient& y) {
+  if (convolve_pointwise(x, filters, window, {bias, y.add ? y.array : Array()}, y.array)) return;
   if (suits_winograd({x, window}, filters, y.array)) {
     winograd_conv({x, window}, filters, bias, y.add ? y.array : Array(), y.array);
   } else if (bias && bias.size(0) > 1 && bias.stride(0) != 0) {
@@ -79,6 +107,12 @@ bool conv_forward(const Array& x, const Array& weight, const Array& bias, const 
              forward_window(weight, g), out);
   });
   return true;
+}
+
+bool conv_with_epilogue(const Array& x, const Array& weight, const ConvGeometry& g,
+                        const ConvEpilogue& epilogue, const Array& y) {
+  return x.dtype() == float32 && convolve_pointwise(x, as_filters(weight, g.groups),
+                                                    forward_window(weight, g), epilogue, y);
 }
 
 /// The positions of dx that leave the same remainder by the stride are a phase. Only every few taps
@@ -131,7 +165,11 @@ bool conv_weight_gradient(const Array& input, const Array& incoming, const ConvG
   const Array dy = with_contiguous_channels(incoming);
   const Array dfilters = as_filters(dweight, g.groups);
   const Window window = forward_window(dweight, g);
-  if (suits_winograd({x, window}, dfilters, dy)) {
+  const Array inputs = is_pointwise(x, dfilters, window, dy) ? as_matrices(x, 1) : Array();
+  if (const Array outputs = inputs ? as_matrices(dy, 1) : Array()) {
+    const Array sums = only_tap(dfilters);
+    compute_matmul({.a = inputs.transpose(1, 2), .b = outputs, .c = sums, .addend = sums});
+  } else if (suits_winograd({x, window}, dfilters, dy)) {
     winograd_weight_gradient({x, window}, dy, dfilters);
   } else {
     direct_conv_weight_gradient(x, dy, window, dfilters);
@@ -195,6 +233,7 @@ bool upsample_conv_weight_gradient(const Array& x, const Array& dy, const Array&
 
 const bool filled =
     slots::conv_forward.set_tuned(cpu, conv_forward) &&
+    slots::conv_with_epilogue.set_tuned(cpu, conv_with_epilogue) &&
     slots::conv_input_gradient.set_tuned(cpu, conv_input_gradient) &&
     slots::conv_weight_gradient.set_tuned(cpu, conv_weight_gradient) &&
     slots::normalized_conv_forward.set_tuned(cpu, normalized_conv_forward) &&

@@ -2,7 +2,8 @@
 
 #include "kernels/cpu/conv/conv_thin.h"
 #include "kernels/cpu/gemm/gemm.h"
-#include "tapegrad/kernels/copy.h"
+#include "kernels/cpu/gemm/pairs.h"
+#include "kernels/order.h"
 #include "tapegrad/kernels/sum.h"
 
 namespace tapegrad::kernels {
@@ -65,10 +66,8 @@ Split split_pixels(const Array& y, const Array& filters, const Method& method, i
                 .cost = 8 + (filters.numel() / 8)});
 }
 
-}  // namespace
-
-void direct_conv(const Array& x, const Array& filters, const Array& bias, const Window& window,
-                 const Gradient& y) {
+void convolve_directly(const Array& x, const Array& filters, const Array& bias,
+                       const Window& window, const Gradient& y, bool in_pairs) {
   const Method method(filters);
   const bool is_product = method.kind == Method::product;
   const Array packed = is_product ? packed_rows(filters) : contiguous(method.ordered(filters));
@@ -96,7 +95,8 @@ void direct_conv(const Array& x, const Array& filters, const Array& bias, const 
               .c = out,
               .c_offsets = patches.outputs(),
               .bias = biases,
-              .add = y.add,
+              .addend = y.add ? out : nullptr,
+              .in_pairs = in_pairs,
               .upcoming = {next_pixels(x, patches.starts(patches.pieces() - 1)[0]),
                            next_pixels(y.array, out + patches.outputs()[0])}});
       }
@@ -104,8 +104,8 @@ void direct_conv(const Array& x, const Array& filters, const Array& bias, const 
   });
 }
 
-void direct_conv_weight_gradient(const Array& x, const Array& dy, const Window& window,
-                                 const Array& dfilters) {
+void sum_filters(const Array& x, const Array& dy, const Window& window, const Array& dfilters,
+                 bool in_pairs) {
   const Method method(dfilters);
   const Array incoming =
       method.kind != Method::product
@@ -135,6 +135,7 @@ void direct_conv_weight_gradient(const Array& x, const Array& dy, const Window& 
         return dot_patches_backward(patches, from + (group * method.outputs), method.outputs, out);
       }
       for (int64_t piece = 0; piece < patches.pieces(); ++piece) {
+        float* tap = out + (piece * patches.depth() * method.outputs) + columns.begin;
         gemm(ListedColumns{patches.starts(piece)},
              {.rows = patches.depth(),
               .columns = columns.size(),
@@ -142,15 +143,41 @@ void direct_conv_weight_gradient(const Array& x, const Array& dy, const Window& 
               .b = from + (first * incoming.stride(0)) + (group * incoming.stride(1)) +
                    columns.begin,
               .b_stride = incoming.stride(0),
-              .c = out + (piece * patches.depth() * method.outputs) + columns.begin,
+              .c = tap,
               .c_stride = method.outputs,
-              .add = true,
+              .addend = tap,
+              .in_pairs = in_pairs,
               .upcoming = {next_pixels(x, patches.starts(patches.pieces() - 1)[0]),
                            next_pixels(dy, from + (first * incoming.stride(0)))}});
       }
     });
   });
   if (!in_place) sum_to(sums, {target, true});
+}
+
+bool suits_pairs(const Array& y, const Array& filters) {
+  return filters.size(0) == 1 &&
+         takes_pairs(pixel_count(y), filters.size(5), filters.numel() / filters.size(5));
+}
+
+}  // namespace
+
+void direct_conv(const Array& x, const Array& filters, const Array& bias, const Window& window,
+                 const Gradient& y) {
+  if (x.size(1) % 2 != 0 || !suits_pairs(y.array, filters)) {
+    return convolve_directly(x, filters, bias, window, y, false);
+  }
+  convolve_directly(to_channels_last(paired(x, 1)), paired(filters, 4), bias, window, y, true);
+}
+
+void direct_conv_weight_gradient(const Array& x, const Array& dy, const Window& window,
+                                 const Array& dfilters) {
+  if (x.size(0) % 2 != 0 || !suits_pairs(dy, dfilters)) {
+    return sum_filters(x, dy, window, dfilters, false);
+  }
+  // The sum runs over samples as well as pixels, and two samples pair up under any window.
+  sum_filters(to_channels_last(paired(x, 0)), to_channels_last(paired(dy, 0)), window, dfilters,
+              true);
 }
 
 }  // namespace tapegrad::kernels

@@ -238,7 +238,7 @@ void winograd_weight_gradient(const WinogradInput& input, const Array& dy, const
               .b_stride = right.row_stride,
               .c = sums.at(point),
               .c_stride = sums.row_stride,
-              .add = tiles.begin > task.rows.begin,
+              .addend = tiles.begin > task.rows.begin ? sums.at(point) : nullptr,
               .upcoming = shares_tiles ? std::array{left.memory(next, tiles.size()),
                                                     right.memory(next, tiles.size())}
                                        : std::array{sums.memory(next, sizes.inputs),

@@ -3,7 +3,7 @@
 #include "kernels/cpu/conv/patches.h"
 #include "kernels/slots/group_norm.h"
 
-// Winograd's F(4, 3) or F(4, 4) along the width, or F(4x4, 3x3) over the plane, which take about a
+// Winograd's F(6, 3) or F(4, 4) along the width, or F(4x4, 3x3) over the plane, which take under a
 // half and a quarter of the multiplications. Arrays are as in conv_direct.h.
 
 namespace tapegrad::kernels {

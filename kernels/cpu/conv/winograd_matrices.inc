@@ -1,25 +1,25 @@
-// Winograd's transforms for four outputs and a filter of 3 or 4 taps. The outputs are
-// A^T (G filter * B^T input), and the filter's gradient is G^T (A dy * B^T input).
+// Winograd's transforms. The outputs are A^T (G filter * B^T input), and the filter's gradient is
+// G^T (A dy * B^T input).
 
 template <size_t N>
 using Packs = std::array<Pack, N>;
 
-template <int Taps>
+template <int Points, int Taps>
 struct FromInput;
-template <int Taps>
+template <int Points, int Taps>
 struct FromFilter;
-template <int Taps>
+template <int Points, int Taps>
 struct FromOutput;
-template <int Taps>
+template <int Points, int Taps>
 struct ToOutput;
-template <int Taps>
+template <int Points, int Taps>
 struct ToFilter;
 
-// For 3 taps, at the points 0, 1, -1, 2, -2 and infinity, with shared terms taken out by hand.
+// F(4, 3), at the points 0, 1, -1, 2, -2 and infinity, with shared terms taken out by hand.
 
 /// B^T
 template <>
-struct FromInput<3> {
+struct FromInput<6, 3> {
   static constexpr int in = 6;
   static constexpr int out = 6;
 
@@ -39,7 +39,7 @@ struct FromInput<3> {
 
 /// G
 template <>
-struct FromFilter<3> {
+struct FromFilter<6, 3> {
   static constexpr int in = 3;
   static constexpr int out = 6;
 
@@ -57,7 +57,7 @@ struct FromFilter<3> {
 
 /// A
 template <>
-struct FromOutput<3> {
+struct FromOutput<6, 3> {
   static constexpr int in = 4;
   static constexpr int out = 6;
 
@@ -73,7 +73,7 @@ struct FromOutput<3> {
 
 /// A^T
 template <>
-struct ToOutput<3> {
+struct ToOutput<6, 3> {
   static constexpr int in = 6;
   static constexpr int out = 4;
 
@@ -89,7 +89,7 @@ struct ToOutput<3> {
 
 /// G^T
 template <>
-struct ToFilter<3> {
+struct ToFilter<6, 3> {
   static constexpr int in = 6;
   static constexpr int out = 3;
 
@@ -131,7 +131,7 @@ struct FromDoubledInput {
   static constexpr int out = 5;
 
   TAPEGRAD_INLINE static Packs<5> apply(const Packs<4>& d) {
-    return ToFivePoints<FromInput<3>>::apply({d[0], d[1], d[1], d[2], d[2], d[3]});
+    return ToFivePoints<FromInput<6, 3>>::apply({d[0], d[1], d[1], d[2], d[2], d[3]});
   }
 };
 
@@ -140,72 +140,105 @@ struct ToSummedOutput {
   static constexpr int out = 2;
 
   TAPEGRAD_INLINE static Packs<2> apply(const Packs<5>& m) {
-    const Packs<4> y = FromFivePoints<ToOutput<3>>::apply(m);
+    const Packs<4> y = FromFivePoints<ToOutput<6, 3>>::apply(m);
     return {y[0] + y[1], y[2] + y[3]};
   }
 };
 
-// For 4 taps, as plain matrices that follow from their points, of which the last is infinity.
+// The others, as matrices that follow from their points, of which the last is infinity.
 
-inline constexpr std::array<double, 6> finite_points = {0, 1, -1, 2, -2, 0.5};
+inline constexpr std::array<double, 7> finite_points = {0, 1, -1, 2, -2, 0.5, -0.5};
+using PointRow = std::array<double, 8>;
 
 /// The coefficients of the polynomial whose roots are all finite points but this one.
-constexpr std::array<double, 7> input_row(int point) {
-  std::array<double, 7> row = {1};
-  for (int root = 0; root < 6; ++root) {
+constexpr PointRow input_row(int point, int points, int /*length*/) {
+  PointRow row = {1};
+  for (int root = 0; root + 1 < points; ++root) {
     if (root == point) continue;
-    for (int j = 6; j >= 0; --j) row[j] = (j > 0 ? row[j - 1] : 0) - (finite_points[root] * row[j]);
+    for (int j = 7; j >= 0; --j) row[j] = (j > 0 ? row[j - 1] : 0) - (finite_points[root] * row[j]);
   }
   return row;
 }
 
 /// The powers of the point.
-constexpr std::array<double, 7> output_row(int point) {
-  if (point == 6) return {0, 0, 0, 1};
-  const double x = finite_points[point];
-  return {1, x, x * x, x * x * x};
+constexpr PointRow output_row(int point, int points, int length) {
+  PointRow row = {};
+  row[point + 1 < points ? 0 : length - 1] = 1;
+  for (int j = 1; j < length && point + 1 < points; ++j) row[j] = row[j - 1] * finite_points[point];
+  return row;
 }
 
-constexpr std::array<double, 7> filter_row(int point) {
-  std::array<double, 7> row = output_row(point);
-  for (int root = 0; root < 6 && point < 6; ++root) {
+constexpr PointRow filter_row(int point, int points, int length) {
+  PointRow row = output_row(point, points, length);
+  for (int root = 0; root + 1 < points && point + 1 < points; ++root) {
     if (root == point) continue;
     for (double& entry : row) entry /= finite_points[point] - finite_points[root];
   }
   return row;
 }
 
-/// The matrix with one `Row` for each point, or its transpose if it maps from the points.
-template <auto Row, int In, int Out>
+/// The matrix with one `Row` of this length for each point, or its transpose. Where two rows differ
+/// only in their odd signs, one takes the even entries and the other the odd, and a sum and a
+/// difference make up for that.
+template <auto Row, int Points, int Length, bool ToPoints>
 struct PointMatrix {
-  static constexpr int in = In;
-  static constexpr int out = Out;
-  static constexpr std::array rows = {Row(0), Row(1), Row(2), Row(3), Row(4), Row(5), Row(6)};
+  static constexpr int in = ToPoints ? Length : Points;
+  static constexpr int out = ToPoints ? Points : Length;
 
-  TAPEGRAD_INLINE static Packs<Out> apply(const Packs<In>& values) {
-    Packs<Out> sums{};
-    unroll<Out>([&](auto output) TAPEGRAD_INLINED {
+  static constexpr bool mirrors_previous(int point) {
+    if (point == 0 || point >= Points) return false;
+    const PointRow own = Row(point, Points, Length);
+    const PointRow previous = Row(point - 1, Points, Length);
+    for (int j = 0; j < Length; ++j) {
+      const double gap = own[j] - (j % 2 == 0 ? previous[j] : -previous[j]);
+      if (gap * gap > 1e-24) return false;
+    }
+    return true;
+  }
+
+  static constexpr double entry(int point, int j) {
+    if (mirrors_previous(point)) return j % 2 == 1 ? Row(point - 1, Points, Length)[j] : 0;
+    return mirrors_previous(point + 1) && j % 2 == 1 ? 0 : Row(point, Points, Length)[j];
+  }
+
+  TAPEGRAD_INLINE static void fold(Packs<Points>& values) {
+    unroll<Points>([&](auto point) TAPEGRAD_INLINED {
+      if constexpr (mirrors_previous(point)) {
+        const Pack first = values[point - 1];
+        values[point - 1] = first + values[point];
+        values[point] = first - values[point];
+      }
+    });
+  }
+
+  TAPEGRAD_INLINE static Packs<out> apply(const Packs<in>& given) {
+    Packs<in> values = given;
+    if constexpr (!ToPoints) fold(values);
+    Packs<out> sums{};
+    unroll<out>([&](auto output) TAPEGRAD_INLINED {
       constexpr int i = output;
       bool started = false;
-      unroll<In>([&](auto j) TAPEGRAD_INLINED {
+      unroll<in>([&](auto j) TAPEGRAD_INLINED {
         // Without constexpr, GCC can leave the whole matrix to be tested for each vector.
-        constexpr double entry = Out == 7 ? rows[i][j] : rows[j][i];
-        if (entry == 0) return;
-        sums[i] = started ? fma(Pack(entry), values[j], sums[i]) : Pack(entry) * values[j];
+        constexpr double weight = ToPoints ? entry(i, j) : entry(j, i);
+        if (weight == 0) return;
+        const Pack term = weight == 1 ? values[j] : Pack(weight) * values[j];
+        sums[i] = started ? sums[i] + term : term;
         started = true;
       });
     });
+    if constexpr (ToPoints) fold(sums);
     return sums;
   }
 };
 
-template <>
-struct FromInput<4> : PointMatrix<input_row, 7, 7> {};
-template <>
-struct FromFilter<4> : PointMatrix<filter_row, 4, 7> {};
-template <>
-struct FromOutput<4> : PointMatrix<output_row, 4, 7> {};
-template <>
-struct ToOutput<4> : PointMatrix<output_row, 7, 4> {};
-template <>
-struct ToFilter<4> : PointMatrix<filter_row, 7, 4> {};
+template <int Points, int Taps>
+struct FromInput : PointMatrix<input_row, Points, Points, true> {};
+template <int Points, int Taps>
+struct FromFilter : PointMatrix<filter_row, Points, Taps, true> {};
+template <int Points, int Taps>
+struct FromOutput : PointMatrix<output_row, Points, Points + 1 - Taps, true> {};
+template <int Points, int Taps>
+struct ToOutput : PointMatrix<output_row, Points, Points + 1 - Taps, false> {};
+template <int Points, int Taps>
+struct ToFilter : PointMatrix<filter_row, Points, Taps, false> {};

@@ -8,7 +8,7 @@ namespace {
 /// The inputs that a tile reads along the width.
 int64_t tile_width(const WinogradInput& input, const TileGrid& grid) {
   if (input.scaling == Scaling::doubled_input) return 4;
-  return input.window.taps[2] == 3 ? 6 : (4 * grid.pieces()) + 3;
+  return input.window.taps[2] == 3 ? grid.side() + 2 : (4 * grid.pieces()) + 3;
 }
 
 }  // namespace

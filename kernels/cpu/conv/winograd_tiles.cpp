@@ -3,18 +3,18 @@
 namespace tapegrad::kernels {
 namespace {
 
-/// Each stretch of 4 steps holds `step` tiles, which interleave.
-int64_t tile_count(int64_t size, int64_t step) {
-  return (size / (4 * step) * step) + std::min(size % (4 * step), step);
+/// Each stretch of `side` steps holds `step` tiles, which interleave.
+int64_t tile_count(int64_t size, int64_t side, int64_t step) {
+  return (size / (side * step) * step) + std::min(size % (side * step), step);
 }
 
-int64_t tile_start(int64_t index, int64_t step) {
-  return step == 1 ? 4 * index : (index / step * 4 * step) + (index % step);
+int64_t tile_start(int64_t index, int64_t side, int64_t step) {
+  return step == 1 ? side * index : (index / step * side * step) + (index % step);
 }
 
 int64_t point_count(const WinogradInput& input) {
   if (input.window.taps[1] == 3) return input.scaling == Scaling::none ? 36 : 25;
-  return input.window.taps[2] == 3 ? 6 : 7;
+  return input.window.taps[2] == 3 ? 8 : 7;
 }
 
 }  // namespace
@@ -23,19 +23,20 @@ TileGrid::TileGrid(const WinogradInput& input, const Array& y)
     : planar_(input.window.taps[1] == 3),
       halvings_(input.scaling == Scaling::summed_output ? 1 : 0),
       taps_(input.window.taps[2]),
+      side_(!planar_ && taps_ == 3 ? 6 : 4),
       points_(point_count(input)),
       samples_(y.size(0)),
       height_(y.size(3) << halvings_),
       steps_{input.window.step[1], input.window.step[2]},
-      counts_{planar_ ? tile_count(height_, steps_[0]) : height_,
-              tile_count(y.size(4) << halvings_, steps_[1])} {}
+      counts_{planar_ ? tile_count(height_, side_, steps_[0]) : height_,
+              tile_count(y.size(4) << halvings_, side_, steps_[1])} {}
 
 TileGrid::Tile TileGrid::at(int64_t index) const {
   const int64_t line = index / counts_[1];
   const int64_t row = line % counts_[0];
   return {.sample = line / counts_[0],
-          .row = planar_ ? tile_start(row, steps_[0]) : row,
-          .column = tile_start(index % counts_[1], steps_[1])};
+          .row = planar_ ? tile_start(row, side_, steps_[0]) : row,
+          .column = tile_start(index % counts_[1], side_, steps_[1])};
 }
 
 void TileGrid::list(Range range, std::vector<Tile>& tiles) const {
@@ -49,7 +50,7 @@ void TileGrid::list(Range range, std::vector<Tile>& tiles) const {
       ++tile.column;
       if (++phase < steps_[1]) continue;
       phase = 0;
-      tile.column += 3 * steps_[1];
+      tile.column += (side_ - 1) * steps_[1];
     }
     range.begin += count;
   }
@@ -63,7 +64,7 @@ std::span<const float> TileGrid::memory(const Array& x, Range range) const {
     const auto [sample, row, column] = at(index - 1);
     const int64_t scaled = 2 * layout.shape[3] == height_ ? row / 2 : row;
     const int64_t rows = planar_ ? std::min(scaled + 5, layout.shape[3]) : row;
-    const int64_t columns = planar_ ? 0 : std::min(column + (4 * steps_[1]), layout.shape[4]);
+    const int64_t columns = planar_ ? 0 : std::min(column + (side_ * steps_[1]), layout.shape[4]);
     return (sample * layout.strides[0]) + (rows * layout.strides[3]) +
            (columns * layout.strides[4]);
   };
@@ -79,7 +80,7 @@ void TileGrid::find_outputs(const Tile& tile, const Array& y, float* outside,
   const int64_t across = steps_[1] * layout.strides[4];
   const int64_t row = tile.row >> halvings_;
   const int64_t column = tile.column >> halvings_;
-  const int64_t side = 4 >> halvings_;
+  const int64_t side = side_ >> halvings_;
   float* first = y.data<float>() + (tile.sample * layout.strides[0]) + (row * layout.strides[3]) +
                  (column * layout.strides[4]);
   for (int64_t i = 0; i < (planar_ ? side : 1); ++i) {

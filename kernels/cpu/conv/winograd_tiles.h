@@ -9,7 +9,7 @@
 
 namespace tapegrad::kernels {
 
-/// The tiles that cover a result y: four outputs that lie one step of the window apart, along the
+/// The tiles that cover a result y: a few outputs that lie one step of the window apart, along the
 /// width and, if the window has three rows, along the height. Positions count the convolution's own
 /// pixels, whatever its scaling.
 class TileGrid {
@@ -23,6 +23,8 @@ class TileGrid {
   TileGrid(const WinogradInput& input, const Array& y);
 
   int64_t size() const { return samples_ * counts_[0] * counts_[1]; }
+  /// The outputs along a side of a tile.
+  int64_t side() const { return side_; }
   /// A filter longer than 3 is cut into pieces of 4 taps, whose inputs count as more channels.
   int64_t pieces() const { return ceil_div(taps_, 4); }
   /// The values that a tile is transformed into.
@@ -36,7 +38,7 @@ class TileGrid {
 
   /// The floats from a tile's pixel in x to the same one of the next tile, which is worth fetching
   /// meanwhile: the processor cannot foresee reads that hop between six rows.
-  int64_t distance(const Array& x) const { return x.stride(4) * (steps_[1] == 1 ? 4 : 1); }
+  int64_t distance(const Array& x) const { return x.stride(4) * (steps_[1] == 1 ? side_ : 1); }
 
   /// Lists, row by row, the tile's pixels in an array of y's shape, and `outside` for any beyond.
   void find_outputs(const Tile& tile, const Array& y, float* outside, float** pixels) const;
@@ -48,6 +50,7 @@ class TileGrid {
   /// 1 if y holds the sums of 2x2 outputs.
   int halvings_;
   int64_t taps_;
+  int64_t side_;
   int64_t points_;
   int64_t samples_;
   int64_t height_;

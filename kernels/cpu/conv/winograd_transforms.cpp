@@ -76,28 +76,28 @@ void from_points(const float* row, int64_t point_stride, Range channels, const f
   });
 }
 
-template <int Taps, bool Planar>
-constexpr Transforms unscaled = {.from_input = to_points<FromInput<Taps>, Planar>,
-                                 .from_filter = to_points<FromFilter<Taps>, Planar>,
-                                 .to_output = from_points<ToOutput<Taps>, Planar>,
-                                 .from_output = to_points<FromOutput<Taps>, Planar>,
-                                 .to_filter = from_points<ToFilter<Taps>, Planar>};
+template <int Points, int Taps, bool Planar>
+constexpr Transforms unscaled = {.from_input = to_points<FromInput<Points, Taps>, Planar>,
+                                 .from_filter = to_points<FromFilter<Points, Taps>, Planar>,
+                                 .to_output = from_points<ToOutput<Points, Taps>, Planar>,
+                                 .from_output = to_points<FromOutput<Points, Taps>, Planar>,
+                                 .to_filter = from_points<ToFilter<Points, Taps>, Planar>};
 
 Transforms choose_transforms(const Window& window, Scaling scaling) {
   if (scaling == Scaling::doubled_input) {
     return {.from_input = to_points<FromDoubledInput, true>,
-            .from_filter = to_points<ToFivePoints<FromFilter<3>>, true>,
-            .to_output = from_points<FromFivePoints<ToOutput<3>>, true>,
-            .from_output = to_points<ToFivePoints<FromOutput<3>>, true>,
-            .to_filter = from_points<FromFivePoints<ToFilter<3>>, true>};
+            .from_filter = to_points<ToFivePoints<FromFilter<6, 3>>, true>,
+            .to_output = from_points<FromFivePoints<ToOutput<6, 3>>, true>,
+            .from_output = to_points<ToFivePoints<FromOutput<6, 3>>, true>,
+            .to_filter = from_points<FromFivePoints<ToFilter<6, 3>>, true>};
   }
   if (scaling == Scaling::summed_output) {
-    return {.from_input = to_points<ToFivePoints<FromInput<3>>, true>,
-            .from_filter = to_points<ToFivePoints<FromFilter<3>>, true>,
+    return {.from_input = to_points<ToFivePoints<FromInput<6, 3>>, true>,
+            .from_filter = to_points<ToFivePoints<FromFilter<6, 3>>, true>,
             .to_output = from_points<ToSummedOutput, true>};
   }
-  if (window.taps[1] == 3) return unscaled<3, true>;
-  return window.taps[2] == 3 ? unscaled<3, false> : unscaled<4, false>;
+  if (window.taps[1] == 3) return unscaled<6, 3, true>;
+  return window.taps[2] == 3 ? unscaled<8, 3, false> : unscaled<7, 4, false>;
 }
 
 }  // namespace

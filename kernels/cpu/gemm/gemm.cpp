@@ -57,22 +57,52 @@ struct Fetcher {
   std::array<int64_t, 2> steps{};
 };
 
-/// sum += a b, in the register that holds the sum. In unrolled code GCC would otherwise write over
-/// a factor's, and then spill sums to make room.
-TAPEGRAD_INLINE void add_product(Pack& sum, Pack a, Pack b) {
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw.raw) : "v"(a.raw.raw), "v"(b.raw.raw));
-#else
-  sum = fma(a, b, sum);
-#endif
-}
+// The ways to add a b to a sum.
 
-template <int Rows, int Vectors>
+struct Floats {
+  /// In unrolled code GCC would write over a factor's register, and then spill sums to make room.
+  TAPEGRAD_INLINE static void add(Pack& sum, Pack a, Pack b) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+    asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw.raw) : "v"(a.raw.raw), "v"(b.raw.raw));
+#else
+    sum = fma(a, b, sum);
+#endif
+  }
+};
+
+/// What AVX512-BF16's instruction is defined to do, for processors that lack it.
+struct EmulatedPairs {
+  TAPEGRAD_INLINE static void add(Pack& sum, Pack a, Pack b) {
+    sum = fma(lower(a), lower(b), fma(upper(a), upper(b), sum));
+  }
+
+  using Bits = hn::RebindToUnsigned<Tag>;
+  TAPEGRAD_INLINE static Pack upper(Pack x) {
+    return hn::And(x.raw, hn::BitCast(Tag(), hn::Set(Bits(), 0xFFFF0000U)));
+  }
+  TAPEGRAD_INLINE static Pack lower(Pack x) {
+    return hn::BitCast(Tag(), hn::ShiftLeft<16>(hn::BitCast(Bits(), x.raw)));
+  }
+};
+
+#if HWY_TARGET == HWY_AVX3
+struct Pairs {
+  TAPEGRAD_INLINE static void add(Pack& sum, Pack a, Pack b) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw.raw) : "v"(a.raw.raw), "v"(b.raw.raw));
+  }
+};
+#endif
+
+template <class Terms, int Rows, int Vectors>
 class Tile {
  public:
   TAPEGRAD_INLINE Tile(const Product& p, int64_t row, int64_t column, Fetcher& fetcher)
-      : p_(p), row_(row), column_(column), b_(p.b + column), fetcher_(fetcher) {
+      : p_(p), row_(row), column_(column), b_(p.b + (column * p.b_column_step)), fetcher_(fetcher) {
     unroll<Rows * Vectors>([&](int i) TAPEGRAD_INLINED { sums_[i] = Pack(0); });
+    if (!p.fetches_c) return;
+    // These arrive while the tile computes. A store that missed would hold up those behind it.
+    fetch(p.c);
+    if (p.addend != nullptr && p.addend != p.c) fetch(p.addend);
   }
 
   TAPEGRAD_INLINE void accumulate(const DenseRows& a) {
@@ -98,9 +128,9 @@ class Tile {
   /// The last vector of each row has `last` columns.
   template <class Count>
   TAPEGRAD_INLINE void write(Count last) {
-    std::array<float*, Rows> rows;
+    std::array<int64_t, Rows> rows;
     unroll<Rows>([&](int i) TAPEGRAD_INLINED {
-      rows[i] = p_.c + column_ + (p_.c_offsets ? p_.c_offsets[row_ + i] : (row_ + i) * p_.c_stride);
+      rows[i] = column_ + (p_.c_offsets ? p_.c_offsets[row_ + i] : (row_ + i) * p_.c_stride);
     });
     const auto each = [&](const auto& visit) TAPEGRAD_INLINED {
       unroll<Rows>([&](int i) TAPEGRAD_INLINED {
@@ -114,15 +144,24 @@ class Tile {
       each([&](Pack& sum, int, int64_t j, auto count)
                TAPEGRAD_INLINED { sum += load(p_.bias + column_ + j, count); });
     }
-    if (p_.add) {
+    if (p_.addend != nullptr) {
       each([&](Pack& sum, int i, int64_t j, auto count)
-               TAPEGRAD_INLINED { sum += load(rows[i] + j, count); });
+               TAPEGRAD_INLINED { sum += load(p_.addend + rows[i] + j, count); });
     }
     each([&](Pack& sum, int i, int64_t j, auto count)
-             TAPEGRAD_INLINED { store(sum, rows[i] + j, count); });
+             TAPEGRAD_INLINED { store(sum, p_.c + rows[i] + j, count); });
   }
 
  private:
+  TAPEGRAD_INLINE void fetch(const float* matrix) const {
+    const float* next = matrix + (row_ * p_.c_stride) + column_;
+    unroll<Rows>([&](int) TAPEGRAD_INLINED {
+      const float* first = advance(next, p_.c_stride);
+      for (int j = 0; j < Vectors * lanes; j += 16) __builtin_prefetch(first + j);
+      __builtin_prefetch(first + (Vectors * lanes) - 1);
+    });
+  }
+
   template <class Start>
   TAPEGRAD_INLINE void accumulate_rows(const Start& start) {
     std::array<const float*, Rows> rows;
@@ -162,7 +201,7 @@ class Tile {
     unroll<Rows>([&](int i) TAPEGRAD_INLINED {
       const Pack a = hn::Set(Tag(), element(i));
       unroll<Vectors>([&](int j)
-                          TAPEGRAD_INLINED { add_product(sums_[(i * Vectors) + j], a, row[j]); });
+                          TAPEGRAD_INLINED { Terms::add(sums_[(i * Vectors) + j], a, row[j]); });
     });
   }
 
@@ -175,7 +214,7 @@ class Tile {
 };
 
 /// One panel of columns from `row` down, in the tallest tiles that fit.
-template <int Rows, int Vectors, class Factor>
+template <class Terms, int Rows, int Vectors, class Factor>
 [[gnu::noinline]] void panel(const Factor a, const Product& product, int64_t row, int64_t column,
                              Fetcher& shared) {
   // Copies, which stores to c cannot alias.
@@ -185,7 +224,7 @@ template <int Rows, int Vectors, class Factor>
   // Two rows hold too few sums to keep the processor busy, so 8 are taken as 4 and 4.
   const int64_t end = Rows == 6 && p.rows % 6 == 2 ? p.rows - 8 : p.rows;
   for (; row + Rows <= end; row += Rows) {
-    Tile<Rows, Vectors> tile(p, row, column, fetcher);
+    Tile<Terms, Rows, Vectors> tile(p, row, column, fetcher);
     tile.accumulate(a);
     if (last >= lanes) [[likely]] {
       tile.write(Whole());
@@ -195,7 +234,8 @@ template <int Rows, int Vectors, class Factor>
   }
   shared = fetcher;
   if constexpr (Rows > 1) {
-    if (row < p.rows) panel<(Rows > 4 ? 4 : Rows / 2), Vectors>(a, product, row, column, shared);
+    constexpr int fewer = Rows > 4 ? 4 : Rows / 2;
+    if (row < p.rows) panel<Terms, fewer, Vectors>(a, product, row, column, shared);
   }
 }
 
@@ -203,7 +243,13 @@ template <int Vectors, class Factor>
 void panel_of_width(int64_t vectors, const Factor& a, const Product& p, int64_t column,
                     Fetcher& fetcher) {
   if (vectors == Vectors) {
-    panel<tallest<Vectors>, Vectors>(a, p, 0, column, fetcher);
+    if (!p.in_pairs) return panel<Floats, tallest<Vectors>, Vectors>(a, p, 0, column, fetcher);
+#if HWY_TARGET == HWY_AVX3
+    if (Bf16Products::native()) {
+      return panel<Pairs, tallest<Vectors>, Vectors>(a, p, 0, column, fetcher);
+    }
+#endif
+    panel<EmulatedPairs, 2, Vectors>(a, p, 0, column, fetcher);
   } else if constexpr (Vectors > 1) {
     panel_of_width<Vectors - 1>(vectors, a, p, column, fetcher);
   }
@@ -216,7 +262,8 @@ void multiply(const Factor& a, const Product& p, int64_t pieces = 1) {
   const int64_t tiles = vectors % widest == 0 ? ceil_div(p.rows, 6) : ceil_div(p.rows, 8);
   Fetcher fetcher(p, panels * tiles * (p.depth / steps_per_fetch) * pieces);
   for (int64_t i = 1, first = 0; i <= panels; ++i) {
-    const int64_t next = i == panels ? vectors : share(vectors, panels, i);
+    const int64_t next =
+        i == panels ? vectors : (p.b_column_step == 1 ? share(vectors, panels, i) : i * widest);
     panel_of_width<widest>(next - first, a, p, first * lanes, fetcher);
     first = next;
   }
@@ -233,6 +280,7 @@ void multiply_strided(const StridedFactor& a, const Product& p) {
 void multiply_rows(const ListedRows& a, const Product& p) { multiply(a, p, a.pieces); }
 void multiply_columns(const ListedColumns& a, const Product& p) { multiply(a, p); }
 int64_t lane_count() { return lanes; }
+int64_t widest_tile() { return widest * lanes; }
 
 }  // namespace
 }  // namespace tapegrad::kernels::HWY_NAMESPACE
@@ -245,16 +293,17 @@ HWY_EXPORT(multiply_strided);
 HWY_EXPORT(multiply_rows);
 HWY_EXPORT(multiply_columns);
 HWY_EXPORT(lane_count);
+HWY_EXPORT(widest_tile);
 
 void gemm(const StridedFactor& a, const Product& p) {
   HWY_DYNAMIC_DISPATCH(multiply_strided)(a, p);
 }
-void gemm(const ListedRows& a, const Product& p) {
-  HWY_DYNAMIC_DISPATCH(multiply_rows)(a, p); }
+void gemm(const ListedRows& a, const Product& p) { HWY_DYNAMIC_DISPATCH(multiply_rows)(a, p); }
 void gemm(const ListedColumns& a, const Product& p) {
   HWY_DYNAMIC_DISPATCH(multiply_columns)(a, p);
 }
 int64_t vector_lanes() { return HWY_DYNAMIC_DISPATCH(lane_count)(); }
+int64_t panel_width() { return HWY_DYNAMIC_DISPATCH(widest_tile)(); }
 
 int64_t spacious_stride(int64_t columns) {
   const int64_t stride = round_up(columns, vector_lanes());

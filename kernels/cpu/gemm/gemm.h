@@ -11,7 +11,9 @@
 
 namespace tapegrad::kernels {
 
-/// c (rows x columns) = a (rows x depth) b (depth x columns) + bias, or c plus that.
+using Upcoming = std::array<std::span<const float>, 2>;
+
+/// c (rows x columns) = a (rows x depth) b (depth x columns) + bias + addend.
 struct Product {
   int64_t rows = 0;
   int64_t columns = 0;
@@ -19,14 +21,21 @@ struct Product {
   /// Each row of b must be readable up to a whole number of vectors: see padded_rows.
   const float* b = nullptr;
   int64_t b_stride = 0;
+  /// If b is packed into panels, the one from column j on starts at b + j b_column_step.
+  int64_t b_column_step = 1;
   float* c = nullptr;
   int64_t c_stride = 0;
   /// If set, row i of the result starts at c + c_offsets[i].
   const int64_t* c_offsets = nullptr;
   const float* bias = nullptr;
-  bool add = false;
+  /// It lies as c does, and may be c.
+  const float* addend = nullptr;
+  /// Each float of a and b stands for two bfloat16 values: see pairs.h.
+  bool in_pairs = false;
+  /// Whether c, whose rows are then evenly spaced, is likely to lie outside the caches.
+  bool fetches_c = false;
   /// What is needed next, which is fetched into the cache while this product computes.
-  std::array<std::span<const float>, 2> upcoming = {};
+  Upcoming upcoming = {};
 };
 
 /// a[i][k] = data[i * row_stride + k * depth_stride], where one of the strides is 1 or has only one
@@ -59,6 +68,9 @@ inline constexpr int64_t gemm_row_multiple = 24;
 
 /// The floats in one vector of the instruction set in use.
 int64_t vector_lanes();
+
+/// The columns of the widest register tile.
+int64_t panel_width();
 
 /// A stride for rows of this length that holds whole vectors, and is no multiple of 512 bytes: a
 /// walk down such rows would meet only a few sets of the cache.

@@ -19,6 +19,7 @@
 #include "tapegrad/core/gpu.h"
 #include "tapegrad/core/threads.h"
 #include "tapegrad/io/json.h"
+#include "tapegrad/kernels/dispatch.h"
 #include "tapegrad/optim/lr_schedule.h"
 #include "train/distributed/placement.h"
 #include "train/distributed/warning_relay.h"
@@ -67,6 +68,16 @@ Device own_device(std::optional<Device> wanted, const Processes& processes) {
   return choose_device(wanted);
 }
 
+bool cpu_rounds(Dtype precision) {
+  const char* emulation = std::getenv("TAPEGRAD_EMULATE_BF16");
+  require(precision != float16, "train: `precision` fp16 needs a GPU; a CPU trains in fp32");
+  require(precision == float32 || kernels::Bf16Products::native() ||
+              (emulation != nullptr && emulation == std::string_view("1")),
+          "train: `precision` bf16 needs a GPU, or a processor with AVX512-BF16 such as AMD's from "
+          "Zen 4 on; this one trains in fp32");
+  return precision == bfloat16;
+}
+
 /// A training from its options to its last step.
 class Run {
  public:
@@ -80,9 +91,8 @@ class Run {
         folder_(options_.out, processes_.is_first()),
         overfitting_(io::escaped(folder_.best_path())) {
     options_.device = device_;
-    require(options_.precision == float32 || device_ == cuda,
-            "train: `precision` {} needs a GPU; the CPU trains in fp32",
-            options_.precision == float16 ? "fp16" : "bf16");
+    // On a CPU the activations stay float32, and only products round.
+    if (device_ == cpu) rounds_products_ = cpu_rounds(std::exchange(options_.precision, float32));
     if (processes_.is_first()) folder_.claim(options_);
     options_.resume&& folder_.has_checkpoint() ? resume(factory) : start(factory);
     check_same_everywhere(processes_, options_.out, position_.step, device_, plan_, settings_);
@@ -126,7 +136,7 @@ class Run {
     for (bool is_asked_to_stop = false; !status().finished();) {
       const double share = optim::linear_lr(
           plan_.steps, {.warmup = recipe.warmup_steps, .hold = 0.5})(position_.step);
-      unread_.push_back(stepper_->step(loader.next(), share));
+      unread_.push_back(step(loader.next(), share));
       ++position_.step;
       const bool waits = must_wait();
       if (waits) synchronize(device_);
@@ -152,6 +162,11 @@ class Run {
   }
 
  private:
+  Stepper::Stepped step(const Batch& batch, double rate_share) {
+    const kernels::Bf16Products rounding(rounds_products_);
+    return stepper_->step(batch, rate_share);
+  }
+
   void build(const TaskFactory& factory, const ModelSettings& base) {
     manual_seed(options_.seed.value_or(0));
     const TaskSetup setup = setup_from(options_, base);
@@ -210,7 +225,8 @@ class Run {
       say(text("adapters: rank {}, with the {} parameters that are trained", *plan_.lora, count));
     }
     say(device_ == cpu
-            ? text("device: cpu, {} thread{}", num_threads(), num_threads() == 1 ? "" : "s")
+            ? text("device: cpu, {} thread{}{}", num_threads(), num_threads() == 1 ? "" : "s",
+                   rounds_products_ ? ", products in bfloat16" : "")
             : text("device: {}, {}", device_name(device_), options_.precision));
     if (processes_.size() > 1) say(text("{} processes share each batch", processes_.size()));
     say(text("training: {}, batch size {}, learning rate {:g}{}{}",
@@ -380,6 +396,7 @@ class Run {
   Processes processes_;
   WarningRelay warnings_;
   Device device_;
+  bool rounds_products_ = false;
   RunFolder folder_;
   OverfittingWatch overfitting_;
   std::unique_ptr<Task> task_;

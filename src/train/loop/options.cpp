@@ -86,7 +86,7 @@ std::vector<Option> run_options(TrainOptions& options) {
       device_option(o.device),
       choice_option("precision", o.precision,
                     {{"fp32", float32}, {"bf16", bfloat16}, {"fp16", float16}},
-                    "The activations' type; 16 bits need a GPU (default: fp32)"),
+                    "fp16 needs a GPU, and bf16 that or AVX512-BF16 (default: fp32)"),
       number_option(
           "threads", o.threads,
           text("CPU threads of each process (default: an even share of the cores, here {})",

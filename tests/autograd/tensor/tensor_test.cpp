@@ -186,6 +186,10 @@ TEST(Arithmetic, DividingByANumberRoundsOnce) {
 TEST(Arithmetic, LerpNamesItselfInErrors) {
   EXPECT_ERROR(lerp(ones({2}), ones({2}), arange(2)), "lerp", "the weight", "int64");
   EXPECT_ERROR(lerp(ones({2}), Tensor(), ones({2})), "lerp", "absent");
+  EXPECT_VALUES(addcmul(tensor({1, 2}), tensor({{3}, {4}}), tensor({5, 6})),
+                tensor({{16, 20}, {21, 26}}));
+  EXPECT_ERROR(addcmul(ones({2}), ones({2}), ones({3})), "addcmul", "do not broadcast");
+  EXPECT_ERROR(addcmul(ones({2}), ones({2}), arange(2)), "addcmul", "int64");
 }
 
 TEST(Comparisons, GiveMasks) {

@@ -12,10 +12,12 @@
 #include "kernels/slots/copy.h"
 #include "kernels/slots/elementwise.h"
 #include "kernels/slots/group_norm.h"
+#include "kernels/slots/index.h"
 #include "kernels/slots/matmul.h"
 #include "kernels/slots/norm.h"
 #include "kernels/slots/optimizer.h"
 #include "kernels/slots/recurrent.h"
+#include "kernels/slots/reduce.h"
 #include "kernels/slots/resample.h"
 #include "kernels/slots/resblock.h"
 #include "kernels/slots/snake.h"
@@ -29,6 +31,7 @@
 #include "tapegrad/nn/layers.h"
 #include "tapegrad/nn/models/codec.h"
 #include "tapegrad/nn/models/diffwave.h"
+#include "tapegrad/nn/models/dit.h"
 #include "tapegrad/nn/models/spectral_codec.h"
 #include "tapegrad/nn/models/spectral_vocoder.h"
 #include "tapegrad/nn/models/unet2d.h"
@@ -49,6 +52,8 @@ struct Duty {
 
   Dtype dtype = float32;
   int64_t least_elements = 0;
+  /// It is for some layouts only, and need just run once.
+  bool is_optional = false;
 };
 
 /// Stands in the slot of each tuned kernel, and notes what that answers. An empty slot gives way.
@@ -60,6 +65,8 @@ class TunedKernels : public testing::Test {
     const Duty large = {.least_elements = 4096};
     const Duty step = {.dtype = float64};
 #define WATCH(name, duty) watch<kernels::slots::name>(#name, duty)
+    const Duty optional = {.is_optional = true};
+    WATCH(addcmul, {});
     WATCH(attention, {});
     WATCH(attention_backward, {});
     WATCH(batch_norm, {});
@@ -68,18 +75,25 @@ class TunedKernels : public testing::Test {
     WATCH(conv_forward, {});
     WATCH(conv_input_gradient, {});
     WATCH(conv_weight_gradient, {});
+    WATCH(conv_with_epilogue, optional);
     WATCH(copy, large);
     WATCH(elementwise, {});
     WATCH(elementwise_gradients, {});
     WATCH(fill, large);
+    WATCH(find_max, optional);
+    WATCH(flip, {});
+    WATCH(gather, optional);
+    WATCH(gather_backward, optional);
     WATCH(gradient_norm, step);
     WATCH(group_moments, {});
     WATCH(group_normalize, {});
     WATCH(group_normalize_backward, {});
     WATCH(irfft, {});
+    WATCH(linear, {});
     WATCH(magnitude, {});
     WATCH(magnitude_backward, {});
     WATCH(matmul, {});
+    WATCH(modulation_gradients, optional);
     WATCH(normalize, {});
     WATCH(normalize_backward, {});
     WATCH(normalized_conv_forward, {});
@@ -90,13 +104,17 @@ class TunedKernels : public testing::Test {
     WATCH(rfft, {});
     WATCH(snake, {});
     WATCH(snake_backward, {});
+    WATCH(softmax, {});
+    WATCH(softmax_backward, {});
     WATCH(split_frames, {});
     WATCH(sum_2x, {});
     WATCH(sum_to, large);
+    WATCH(symmetric_matmul, {});
     WATCH(update_parameters, step);
     WATCH(upsample_conv_forward, {});
     WATCH(upsample_conv_input_gradient, {});
     WATCH(upsample_conv_weight_gradient, {});
+    WATCH(where, optional);
 #undef WATCH
   }
 
@@ -133,7 +151,7 @@ class TunedKernels : public testing::Test {
     };
     slot.set_tuned(cpu, [](const Array& first, const auto&... rest) {
       const bool ran = original.try_tuned(first, rest...);
-      if (duty.covers(first, rest...)) note(ran, first);
+      if (duty.is_optional ? ran : duty.covers(first, rest...)) note(ran, first);
       return ran;
     });
     never_ran.insert(name);
@@ -155,6 +173,14 @@ TEST_F(TunedKernels, TakeAllTheirWorkInAStepOfAUNet) {
         "upsample_conv_input_gradient", "upsample_conv_weight_gradient"}) {
     EXPECT_FALSE(never_ran.contains(fused)) << fused;
   }
+}
+
+TEST_F(TunedKernels, TakeAllTheirWorkInAStepOfADiT) {
+  const nn::DiT model({.sample_size = 16, .num_layers = 1, .num_attention_heads = 2});
+  const Tensor x = randn({4, model.config().in_channels, 16, 16});
+  train(model.parameters(), [&] { return mean(square(model(x, arange(4), arange(4) * 0))); });
+  EXPECT_THAT(gave_way, IsEmpty());
+  EXPECT_FALSE(never_ran.contains("modulation_gradients"));
 }
 
 TEST_F(TunedKernels, TakeAllTheirWorkInAStepOfDiffWave) {
@@ -197,6 +223,14 @@ TEST_F(TunedKernels, EachRunsForItsOp) {
                               nn::weight_norm(nn::Conv1d(32, 32, 1)), nn::Linear(100, 16));
   nn::LSTM lstm(16, 5);
   lstm.freeze();
+  const Tensor table = randn({64, 96}).requires_grad_();
+  optim::Muon muon({table});
+  train({table}, [&] {
+    const Tensor rows = embedding(argmax(table, 1).view({4, 16}) * 0, flip(table, 0));
+    const Tensor modulated = addcmul(rows, rows, mean(rows, 1, true));
+    return mean(where(rows > 0, softmax(modulated, 2), 0));
+  });
+  muon.step();
   const Tensor x = randn({2, 32, 16, 16});
   train(layers.parameters(), [&] {
     const Tensor y = lstm(layers(x)).output;

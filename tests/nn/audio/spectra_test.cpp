@@ -48,6 +48,16 @@ TEST(Spectra, HaveLossesWithRightGradients) {
   const Spectra made = {any(), any(), any()};
   const auto loss = [&] { return loudness_loss(made, real) + phase_loss(made, real); };
   EXPECT_EQ(gradcheck(loss, {made.levels, made.time_turns, made.frequency_turns}).message, "");
+  const auto steepness = [&] {
+    const ValueAndGrad at = value_and_grad(
+        [&](const Tensor& x) {
+          const Spectra moved = {x, x * 2, made.frequency_turns};
+          return loudness_loss(moved, real) + phase_loss(moved, real) + mean(moved.loudness());
+        },
+        made.levels);
+    return sum(square(at.grad));
+  };
+  EXPECT_EQ(gradcheck(steepness, {made.levels}).message, "");
 }
 
 TEST(Synthesiser, NeedsTheTurnsToComeClose) {

@@ -123,6 +123,7 @@ Tensor plain_diffwave(const DiffWave& model, const Tensor& wave, const Tensor& t
 TEST(DiffWave, EqualsItsPlainFormWithOddStrides) {
   DiffWaveConfig config = tiny_diffwave();
   config.residual_channels = 16;
+  config.residual_layers = 10;  // Enough for the residual stream to be rescaled.
   const DiffWave model(config);
   const Tensor wave = randn({2, 1, 30});
   const Tensor t = tensor({3, 800});

@@ -129,6 +129,15 @@ Descriptions binary_ops() {
          const Shape shape = in.shape();
          return weighted_sum(0.5, in.x(shape), -3, in.x(in.narrowed(shape)));
        }},
+      {"addcmul",
+       CALL {
+         const Shape shape = in.shape();
+         const Tensor x = in.x(in.narrowed(shape));
+         const Tensor a = in.x(in.narrowed(shape));
+         const Tensor tokens = in.x({in.wide() ? 9 : 2, in.extent(), in.channels()});
+         const Tensor gate = in.x({tokens.size(0), 1, tokens.size(2)});
+         return {addcmul(x, a, in.x(in.narrowed(shape))), addcmul(tokens, tokens, gate)};
+       }},
       {"lerp",
        CALL{
          const Tensor a = in.x(in.shape());

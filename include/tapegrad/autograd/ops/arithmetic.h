@@ -13,6 +13,8 @@ Tensor mul(const Tensor& a, const Tensor& b);
 Tensor div(const Tensor& a, const Tensor& b);
 /// p a + q b in one pass.
 Tensor weighted_sum(double p, const Tensor& a, double q, const Tensor& b);
+/// x + a b in one pass, as a modulation or a gated residual is.
+Tensor addcmul(const Tensor& x, const Tensor& a, const Tensor& b);
 /// In a tie, each input gets half of the gradient.
 Tensor maximum(const Tensor& a, const Tensor& b);
 Tensor minimum(const Tensor& a, const Tensor& b);
