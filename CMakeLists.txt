@@ -26,7 +26,7 @@ target_include_directories(tapegrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernels/cpu/*.cpp)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "$<$<OR:$<CONFIG:Release>,$<CONFIG:>>:-O3>;-ffp-contract=fast")
 
-include(cmake/Decoders.cmake)
+include(cmake/Modules.cmake)
 include(cmake/Exports.cmake)
 include(cmake/Cuda.cmake)
 

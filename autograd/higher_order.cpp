@@ -152,9 +152,9 @@ void BackwardPass::pass_second_gradients(const Record& record) {
   }
 }
 
-Tangent tangent_of(std::function<std::vector<Tensor>(Inputs x)> unfused) {
+Tangent tangent_of(Tangent::Unfused unfused) {
   // J^T w is linear in w, so its gradient by w, for v flowing in, is J v whatever w is.
-  return [unfused = std::move(unfused)](Inputs given, Inputs v) {
+  Tangent tangent = [unfused](Inputs given, Inputs v) {
     std::vector<Tensor> x(given.begin(), given.end());
     std::vector<Tensor> moving(x.size());
     for (size_t i = 0; i < x.size(); ++i) {
@@ -167,6 +167,8 @@ Tangent tangent_of(std::function<std::vector<Tensor>(Inputs x)> unfused) {
     }
     return pull_back(pull_back(y, w, moving, Goal::record), v, w, Goal::record);
   };
+  tangent.unfused = std::move(unfused);
+  return tangent;
 }
 
 ValueAndGrad value_and_grad(const std::function<Tensor(const Tensor&)>& function, const Tensor& x) {

@@ -5,6 +5,7 @@
 
 #include "autograd/diagnostics.h"
 #include "autograd/host_reads.h"
+#include "autograd/onnx/tracer.h"
 #include "autograd/recording.h"
 #include "autograd/segment.h"
 #include "core/check.h"
@@ -81,6 +82,8 @@ void add_record(std::string_view op, std::span<const Tensor> results, Inputs inp
   charge_op(op);
   Segment::note_op(op, results, inputs);
   HostReads::note_leaves(inputs);
+  if (auto* tracer = onnx::Tracer::current())
+    tracer->note_op(op, results, inputs, entry.tangent.unfused);
   Recording* tape = active_tape();
   // Wanted or not, so that checkpoint() counts the same values after a module has been frozen.
   if (tape != nullptr) entry.kept = keep(entry.tangent.reads, results, inputs);

@@ -9,7 +9,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(MEDIA REQUIRED IMPORTED_TARGET lcms2 libexif libgif libjpeg liblzf libpng
-                  libutf8proc libwebp libwebpdemux libzip sndfile soxr zlib)
+                  libutf8proc libwebp libwebpdemux libzip sndfile soxr tomlplusplus zlib)
 
 set(TAPEGRAD_DEPENDENCIES
     dlpack::dlpack Eigen3::Eigen fmt::fmt HDF5::HDF5 hwy::hwy nlohmann_json::nlohmann_json

@@ -22,7 +22,7 @@ add_custom_command(
 # It has the library's name, so that a module binds to it rather than load a second copy.
 set(internal_folder ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/internal)
 add_library(tapegrad_internal SHARED EXCLUDE_FROM_ALL $<TARGET_OBJECTS:tapegrad>)
-add_dependencies(tapegrad_internal tapegrad tapegrad_decoders)
+add_dependencies(tapegrad_internal tapegrad tapegrad_modules)
 set_target_properties(
   tapegrad_internal PROPERTIES OUTPUT_NAME tapegrad LIBRARY_OUTPUT_DIRECTORY ${internal_folder}
                                LINKER_LANGUAGE CXX LINK_DEPENDS $<TARGET_FILE:tapegrad>)
@@ -30,7 +30,7 @@ target_include_directories(tapegrad_internal INTERFACE ${PROJECT_SOURCE_DIR}/inc
 
 # A library looks for its modules beside itself.
 file(MAKE_DIRECTORY ${internal_folder})
-foreach(module cuda ffmpeg mpi nccl tiff)
+foreach(module cuda ffmpeg mpi nccl onnx tiff)
   file(CREATE_LINK ../libtapegrad_${module}.so ${internal_folder}/libtapegrad_${module}.so SYMBOLIC)
 endforeach()
 

@@ -6,7 +6,7 @@ include(GNUInstallDirs)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME tapegrad)
 
 install(TARGETS tapegrad EXPORT tapegrad INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(TARGETS tapegrad_ffmpeg tapegrad_tiff DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(TARGETS tapegrad_ffmpeg tapegrad_onnx tapegrad_tiff DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY include/tapegrad TYPE INCLUDE)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/tapegrad RENAME copyright)
 # Dependencies outside the system's folders, as in a conda environment, are found where they were.

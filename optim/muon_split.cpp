@@ -94,8 +94,8 @@ MuonSplit::MuonSplit(const std::vector<nn::Module*>& models, bool takes_first) {
 Optimizer muon_with_adamw(const MuonSplit& split, const MuonOptions& muon,
                           const AdamWOptions& adamw, const StepOptions& step) {
   Optimizer optimizer(split.rest, AdamWRule(adamw), step);
-  if (!split.hidden.empty()) optimizer.add_group(split.hidden, MuonRule(muon));
-  if (!split.transposed.empty()) optimizer.add_group(split.transposed, MuonRule(muon, 1));
+  if (!split.hidden.empty()) optimizer.add_param_group(split.hidden, MuonRule(muon));
+  if (!split.transposed.empty()) optimizer.add_param_group(split.transposed, MuonRule(muon, 1));
   return optimizer;
 }
 

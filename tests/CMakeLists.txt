@@ -25,7 +25,7 @@ add_subdirectory(capi)
 add_subdirectory(embedding)
 
 # One program for each folder: core_tests, io_tests and so on.
-foreach(folder core io kernels autograd nn optim data train cli layout)
+foreach(folder core io kernels autograd nn optim data train cli onnx layout)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   if(sources)
     add_executable(${folder}_tests ${sources})
@@ -38,6 +38,8 @@ foreach(folder core io kernels autograd nn optim data train cli layout)
 endforeach()
 
 target_link_libraries(autograd_tests PRIVATE op_descriptions Eigen3::Eigen)
+target_link_libraries(onnx_tests PRIVATE op_descriptions)
+target_compile_definitions(onnx_tests PRIVATE TAPEGRAD_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 # Only for the tests that read the sources: a path in the flags keeps ccache from sharing a file.
 set_source_files_properties(autograd/ops/every_op_test.cpp layout/includes_test.cpp
                             nn/effects/effect_test.cpp PROPERTIES

@@ -7,6 +7,7 @@
 #include "autograd/diagnostics.h"
 #include "autograd/graph/capture.h"
 #include "autograd/host_reads.h"
+#include "autograd/onnx/tracer.h"
 #include "autograd/recording.h"
 #include "core/check.h"
 #include "tapegrad/kernels/copy.h"
@@ -30,7 +31,7 @@ bool is_on_gpu(const Tensors& inputs) {
 /// Whether something around the call has to see each op: a tape, a diagnostic or an outer graph.
 bool is_observed(const Tensors& inputs) {
   return active_tape() != nullptr || watcher() != nullptr || detecting_nan() || profiling() ||
-         std::ranges::any_of(inputs, &Tensor::requires_grad);
+         onnx::Tracer::current() != nullptr || std::ranges::any_of(inputs, &Tensor::requires_grad);
 }
 
 bool is_alike(const Tensor& a, const Tensor& b) {

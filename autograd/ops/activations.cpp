@@ -1,5 +1,6 @@
 #include "tapegrad/autograd/ops/activations.h"
 
+#include "autograd/onnx/tracer.h"
 #include "autograd/ops/elementwise.h"
 #include "autograd/ops/tangents.h"
 #include "kernels/checks.h"
@@ -32,6 +33,7 @@ std::vector<Tensor> unfused_snake(Inputs in) {
 
 /// f(first half, second half), whose two gradients fill one dx.
 Tensor gate(const kernels::Elementwise& f, const Tensor& x, int dim) {
+  onnx::Tracer::note_arguments(dim);
   const kernels::Check check(f.name);
   check.floats("x", x.array());
   check.that(x.size(check.dim(dim, x.array())) % 2 == 0,
@@ -86,6 +88,7 @@ Tensor snake(const Tensor& x, const Tensor& alpha, const Tensor& beta) {
 }
 
 Tensor softmax(const Tensor& x, int dim) {
+  onnx::Tracer::note_arguments(dim);
   const Array y = kernels::softmax(x.array(), dim);
   return record("softmax", y, {x},
                 [y = save(y), dim](const Array& dy, Gradients& dx) {
@@ -96,6 +99,7 @@ Tensor softmax(const Tensor& x, int dim) {
 }
 
 Tensor log_softmax(const Tensor& x, int dim) {
+  onnx::Tracer::note_arguments(dim);
   const Array y = kernels::log_softmax(x.array(), dim);
   return record("log_softmax", y, {x},
                 [y = save(y), dim](const Array& dy, Gradients& dx) {

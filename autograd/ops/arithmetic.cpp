@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "autograd/host_reads.h"
+#include "autograd/onnx/tracer.h"
 #include "autograd/ops/elementwise.h"
 #include "autograd/ops/tangents.h"
 #include "autograd/recording.h"
@@ -23,6 +24,7 @@ Tensor on_integers(const kernels::Elementwise& f, const Tensor& a, const Tensor&
              "a fraction does not go with a tensor of {}; convert it with to(float32)", a.dtype());
   const Array y =
       kernels::elementwise(f, kernels::to(a.array(), float64), kernels::to(b.array(), float64));
+  onnx::Tracer::note_arguments(f);
   return record(f.name, kernels::to(y, a.dtype()), {a, b}, nullptr);
 }
 
@@ -32,6 +34,7 @@ Tensor nonlinear(const kernels::Elementwise& f, const Tensor& a, const Tensor& b
 
 /// An affine function or a weighted sum, whose backward needs no input and often no copy.
 Tensor linear_function(const kernels::Elementwise& f, const Tensor& a, const Tensor& b = {}) {
+  onnx::Tracer::note_arguments(f);
   HostReads::note({f.p, f.q});
   if (!is_floating(a.dtype())) return on_integers(f, a, b);
   Array y = kernels::elementwise(f, a.array(), b.array());
@@ -138,10 +141,12 @@ Tensor operator/(const Tensor& a, double b) {
   kernels::Check("div").floats("the input", a.array());
   if (is_half(a.dtype())) return affine("div", a, 1 / b, 0);  // b may not fit into 16 bits.
   // Multiplying by 1 / b would round twice, and make 41 / 41 less than 1.
-  const Array y = kernels::elementwise({.function = Function::div, .name = "div"}, a.array(),
-                                       tensor(b, a.options()).array());
+  const kernels::Elementwise f = {.function = Function::div, .name = "div"};
+  const Tensor divisor = tensor(b, a.options());
+  onnx::Tracer::note_arguments(f);
   return record(
-      "div", y, {a}, [b](const Array& dy, Gradients& dx) { kernels::sum_to(dy, dx[0], 1 / b); },
+      "div", kernels::elementwise(f, a.array(), divisor.array()), {a, divisor},
+      [b](const Array& dy, Gradients& dx) { kernels::sum_to(dy, dx[0], 1 / b); },
       linear_tangent([b](const Tensor& v) { return v / b; }));
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "autograd/onnx/tracer.h"
 #include "autograd/ops/tangents.h"
 #include "tapegrad/autograd/ops/activations.h"
 #include "tapegrad/autograd/ops/compare.h"
@@ -12,20 +13,6 @@
 
 namespace tapegrad {
 namespace {
-
-/// The softmax of the scores, and zeros for a query that may look at no key.
-Tensor attention_weights(const Tensor& scores, const Tensor& mask, bool is_causal) {
-  Tensor visible = mask;
-  if (is_causal) {
-    const TensorOptions place = {.device = scores.device()};
-    const Tensor earlier =
-        arange(scores.size(-1), place) <= arange(scores.size(-2), place).unsqueeze(1);
-    visible = mask.defined() ? where(mask, earlier, 0) : earlier;
-  }
-  if (!visible.defined()) return softmax(scores, -1);
-  return where(visible, softmax(where(visible, scores, std::numeric_limits<float>::lowest()), -1),
-               0);
-}
 
 Tensor attention_tangent(Inputs x, Inputs v, bool is_causal) {
   const auto scores = [scale = 1 / std::sqrt(x[0].size(-1))](const Tensor& query,
@@ -41,8 +28,22 @@ Tensor attention_tangent(Inputs x, Inputs v, bool is_causal) {
 
 }  // namespace
 
+Tensor attention_weights(const Tensor& scores, const Tensor& mask, bool is_causal) {
+  Tensor visible = mask;
+  if (is_causal) {
+    const TensorOptions place = {.device = scores.device()};
+    const Tensor earlier =
+        arange(scores.size(-1), place) <= arange(scores.size(-2), place).unsqueeze(1);
+    visible = mask.defined() ? where(mask, earlier, 0) : earlier;
+  }
+  if (!visible.defined()) return softmax(scores, -1);
+  return where(visible, softmax(where(visible, scores, std::numeric_limits<float>::lowest()), -1),
+               0);
+}
+
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
+  onnx::Tracer::note_arguments(options.is_causal);
   const kernels::AttentionResult result = kernels::attention(
       {query.array(), key.array(), value.array(), options.mask.array(), options.is_causal});
   return record(

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "autograd/onnx/tracer.h"
 #include "autograd/ops/elementwise.h"
 #include "autograd/ops/tangents.h"
 #include "kernels/checks.h"
@@ -21,8 +22,9 @@ Tensor compare(Function function, const Tensor& a, const Tensor& b) {
   const kernels::Check check("comparison");
   check.present("the first input", a.array());
   check.typed("the second input", b.array(), a.dtype(), a.array());
-  const Array y = kernels::elementwise({.function = function, .name = "comparison"},
-                                       as_floats(a.array()), as_floats(b.array()));
+  const kernels::Elementwise f = {.function = function, .name = "comparison"};
+  const Array y = kernels::elementwise(f, as_floats(a.array()), as_floats(b.array()));
+  onnx::Tracer::note_arguments(f);
   return record("comparison", kernels::to(y, uint8), {a, b}, nullptr);
 }
 

@@ -1,5 +1,6 @@
 #include "tapegrad/autograd/ops/conv.h"
 
+#include "autograd/onnx/tracer.h"
 #include "autograd/ops/tangents.h"
 #include "kernels/checks.h"
 #include "tapegrad/autograd/ops/activations.h"
@@ -11,6 +12,7 @@ namespace {
 
 Tensor conv(const char* op, int rank, const Tensor& x, const Tensor& weight, const Tensor& bias,
             const ConvOptions& options) {
+  onnx::Tracer::note_arguments(options);
   kernels::Check(op).floats("x", x.array(), rank + 2);
   const Array y = kernels::conv(x.array(), weight.array(), bias.array(), options);
   ConvOptions linear = options;
@@ -40,6 +42,7 @@ Tensor conv(const char* op, int rank, const Tensor& x, const Tensor& weight, con
 
 Tensor conv_transpose(const char* op, int rank, const Tensor& x, const Tensor& weight,
                       const Tensor& bias, const ConvTransposeOptions& options) {
+  onnx::Tracer::note_arguments(options);
   kernels::Check(op).floats("x", x.array(), rank + 2);
   return record(
       op, kernels::conv_transpose(x.array(), weight.array(), bias.array(), options),

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "autograd/onnx/tracer.h"
 #include "autograd/ops/tangents.h"
 #include "tapegrad/autograd/ops/shape.h"
 #include "tapegrad/autograd/record.h"
@@ -34,6 +35,7 @@ Tangent step_tangent(Step step, const Options& options) {
 Tensor timestep_embedding(const Tensor& timesteps, int64_t dim,
                           const TimestepEmbeddingOptions& options) {
   const Tensor times = is_half(timesteps.dtype()) ? timesteps.to(float32) : timesteps;
+  onnx::Tracer::note_arguments(options);
   return record("timestep_embedding", kernels::timestep_embedding(times.array(), dim, options),
                 {times},
                 [times = save(times), options](const Array& dy, Gradients& dx) {

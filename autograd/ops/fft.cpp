@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "autograd/onnx/tracer.h"
 #include "kernels/dims.h"
 #include "tapegrad/autograd/ops/factories.h"
 #include "tapegrad/autograd/ops/shape.h"
@@ -36,6 +37,7 @@ Tensor rfft(const Tensor& x, const FftOptions& options) {
   check.that(n >= 1, "n must be positive, but is {} for x {}", n, x.shape());
   const double scale = fft_scale(options.norm, FftNorm::forward, n);
   const Tensor signal = fitted(x, dim, n);
+  onnx::Tracer::note_arguments(dim, scale);
   return record(
       "rfft", kernels::rfft(signal.array(), dim, scale), {signal},
       [dim, scale](const Array& dy, Gradients& dx) {
@@ -54,6 +56,7 @@ Tensor irfft(const Tensor& spectrum, const FftOptions& options) {
   check.that(n >= 1, "n must be positive, but is {} for the spectrum {}", n, spectrum.shape());
   const double scale = fft_scale(options.norm, FftNorm::backward, n);
   const Tensor bins = fitted(spectrum, dim, (n / 2) + 1);
+  onnx::Tracer::note_arguments(dim, scale);
   return record(
       "irfft", kernels::irfft(bins.array(), dim, n, scale), {bins},
       [dim, scale](const Array& dy, Gradients& dx) {

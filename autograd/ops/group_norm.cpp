@@ -1,5 +1,6 @@
 #include "tapegrad/autograd/ops/group_norm.h"
 
+#include "autograd/onnx/tracer.h"
 #include "autograd/ops/tangents.h"
 #include "tapegrad/autograd/record.h"
 
@@ -23,6 +24,7 @@ Tensor group_norm_tangent(Inputs x, Inputs v, const GroupNormOptions& options) {
 
 Tensor group_norm(const Tensor& x, const Tensor& weight, const Tensor& bias,
                   const GroupNormOptions& options) {
+  onnx::Tracer::note_arguments(options);
   const auto [y, moments] = kernels::group_norm(x.array(), weight.array(), bias.array(), options);
   return record(
       "group_norm", y, {x, weight, bias},

@@ -1,10 +1,12 @@
 #include "tapegrad/autograd/ops/image.h"
 
+#include "autograd/onnx/tracer.h"
 #include "tapegrad/autograd/record.h"
 
 namespace tapegrad {
 
 Tensor pixel_shuffle(const Tensor& x, int64_t factor) {
+  onnx::Tracer::note_arguments(factor);
   return record(
       "pixel_shuffle", kernels::pixel_shuffle(x.array(), factor), {x},
       [factor](const Array& dy, Gradients& dx) {
@@ -14,6 +16,7 @@ Tensor pixel_shuffle(const Tensor& x, int64_t factor) {
 }
 
 Tensor pixel_unshuffle(const Tensor& x, int64_t factor) {
+  onnx::Tracer::note_arguments(factor);
   return record(
       "pixel_unshuffle", kernels::pixel_unshuffle(x.array(), factor), {x},
       [factor](const Array& dy, Gradients& dx) {
@@ -50,6 +53,7 @@ Tensor window_reverse(const Tensor& x, const Dims& size) {
 
 Tensor image_normalize(const Tensor& x, const std::vector<double>& mean,
                        const std::vector<double>& deviation) {
+  onnx::Tracer::note_arguments(mean, deviation);
   return record(
       "image_normalize", kernels::image_normalize(x.array(), mean, deviation), {x},
       [deviation](const Array& dy, Gradients& dx) {

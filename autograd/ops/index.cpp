@@ -1,5 +1,6 @@
 #include "tapegrad/autograd/ops/index.h"
 
+#include "autograd/onnx/tracer.h"
 #include "core/check.h"
 #include "tapegrad/autograd/ops/compare.h"
 #include "tapegrad/autograd/ops/factories.h"
@@ -9,6 +10,7 @@
 namespace tapegrad {
 
 Tensor gather(const Tensor& x, const Tensor& index, int dim) {
+  onnx::Tracer::note_arguments(dim);
   return record(
       "gather", kernels::gather(x.array(), index.array(), dim), {x, index},
       [index = save(index), dim](const Array& dy, Gradients& dx) {
@@ -19,6 +21,7 @@ Tensor gather(const Tensor& x, const Tensor& index, int dim) {
 }
 
 Tensor index_select(const Tensor& x, int dim, const Tensor& index) {
+  onnx::Tracer::note_arguments(dim);
   return record(
       "index_select", kernels::index_select(x.array(), dim, index.array()), {x, index},
       [index = save(index), dim](const Array& dy, Gradients& dx) {
@@ -30,6 +33,7 @@ Tensor index_select(const Tensor& x, int dim, const Tensor& index) {
 }
 
 Tensor embedding(const Tensor& index, const Tensor& weight) {
+  onnx::Tracer::note_arguments(0);
   return record(
       "embedding", kernels::embedding(index.array(), weight.array()), {weight, index},
       [index = save(index)](const Array& dy, Gradients& dx) {

@@ -1,5 +1,6 @@
 #include "tapegrad/autograd/ops/norm.h"
 
+#include "autograd/onnx/tracer.h"
 #include "autograd/ops/tangents.h"
 #include "core/check.h"
 #include "tapegrad/autograd/ops/reduce.h"
@@ -56,6 +57,7 @@ std::vector<Tensor> unfused_weight_norm(Inputs in) {
 Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias,
                   const Tensor& running_mean, const Tensor& running_var,
                   const BatchNormOptions& options) {
+  onnx::Tracer::note_arguments(options);
   require(!running_mean.requires_grad() && !running_var.requires_grad(),
           "batch_norm: no gradient flows to the running statistics; detach() them");
   const bool skip_update = options.training && is_rerun();
@@ -78,6 +80,7 @@ Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias,
 }
 
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps) {
+  onnx::Tracer::note_arguments(eps);
   const auto [y, moments] = kernels::layer_norm(x.array(), weight.array(), bias.array(), eps);
   return record(
       "layer_norm", y, {x, weight, bias},
@@ -90,6 +93,7 @@ Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, dou
 }
 
 Tensor rms_norm(const Tensor& x, const Tensor& weight, double eps) {
+  onnx::Tracer::note_arguments(eps);
   const auto [y, moments] = kernels::rms_norm(x.array(), weight.array(), eps);
   return record(
       "rms_norm", y, {x, weight},

@@ -1,11 +1,13 @@
 #include "tapegrad/autograd/ops/pool.h"
 
+#include "autograd/onnx/tracer.h"
 #include "tapegrad/autograd/ops/index.h"
 #include "tapegrad/autograd/record.h"
 
 namespace tapegrad {
 
 Tensor avg_pool1d(const Tensor& x, const Dims& kernel, const AvgPoolOptions& options) {
+  onnx::Tracer::note_arguments(kernel, options);
   return record(
       "avg_pool1d", kernels::avg_pool1d(x.array(), kernel, options), {x},
       [kernel, options](const Array& dy, Gradients& dx) {
@@ -16,6 +18,7 @@ Tensor avg_pool1d(const Tensor& x, const Dims& kernel, const AvgPoolOptions& opt
 }
 
 Tensor avg_pool2d(const Tensor& x, const Dims& kernel, const AvgPoolOptions& options) {
+  onnx::Tracer::note_arguments(kernel, options);
   return record(
       "avg_pool2d", kernels::avg_pool2d(x.array(), kernel, options), {x},
       [kernel, options](const Array& dy, Gradients& dx) {
@@ -38,6 +41,7 @@ Tensor max_pool2d(const Tensor& x, const Dims& kernel, const MaxPoolOptions& opt
 
 MaxPoolResult<Tensor> max_pool2d_with_indices(const Tensor& x, const Dims& kernel,
                                               const MaxPoolOptions& options) {
+  onnx::Tracer::note_arguments(kernel, options);
   const auto [values, indices] = kernels::max_pool2d(x.array(), kernel, options);
   return {.values = record(
               "max_pool2d", values, {x},

@@ -1,5 +1,6 @@
 #include "tapegrad/autograd/ops/recurrent.h"
 
+#include "autograd/onnx/tracer.h"
 #include "autograd/ops/tangents.h"
 #include "kernels/checks.h"
 #include "tapegrad/autograd/ops/activations.h"
@@ -61,6 +62,7 @@ Recurrence<Tensor> unroll(const char* op, const Tensor& x, const RecurrentWeight
       projected.array(), w.weight_hh.array(), w.bias_hh.array(), h.array(), c.array(), options);
   const Array output = run.hidden.narrow(0, options.reverse ? 0 : 1, x.size(1));
   const Array last = kernels::clone(run.memory.select(0, options.reverse ? 0 : -1));
+  onnx::Tracer::note_arguments(options);
   const std::vector<Tensor> results = record(
       op, {output.transpose(0, 1), last}, {projected, w.weight_hh, w.bias_hh, h, c},
       [hidden = save(run.hidden), memory = save(run.memory), gates = save(run.gates),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "autograd/onnx/tracer.h"
 #include "autograd/ops/elementwise.h"
 #include "kernels/dims.h"
 #include "tapegrad/autograd/ops/arithmetic.h"
@@ -43,6 +44,7 @@ Dtype result_dtype(const Tensor& x, const Dims& dims) {
 
 Tensor scaled_sum(const char* op, const Tensor& x, const Reduced& shapes, double scale,
                   Dtype dtype) {
+  onnx::Tracer::note_arguments(shapes.dims, scale);
   Check(op).floats("x", x.array());
   const Array y = Array::empty(shapes.kept, dtype, x.device());
   kernels::sum_to(x.array(), y, scale);
@@ -70,6 +72,7 @@ Tensor in_full_precision(const char* op, const Tensor& x) {
 }
 
 Tensor largest(const char* op, const Tensor& x, const Dims& dims, bool keepdim) {
+  onnx::Tracer::note_arguments(dims, 1.0);
   const Reduced shapes(op, x, dims, keepdim);
   Check(op).that(shapes.count > 0, "x {} has no values to choose from", x.shape());
   const Array y = kernels::amax(x.array(), dims);
@@ -108,6 +111,7 @@ Tensor norm(const Tensor& x, const Dims& dims, bool keepdim) {
   const Reduced shapes("norm", x, dims, keepdim);
   const Tensor precise = in_full_precision("norm", x);
   const Array y = precise.detach().square().sum(dims, true).sqrt().array();
+  onnx::Tracer::note_arguments(dims);
   const Tensor result = record(
       "norm", y.view(shapes.result), {precise},
       [x = save(precise), y = save(y)](const Array& dy, Gradients& dx) {
@@ -146,13 +150,16 @@ Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 Tensor argmax(const Tensor& x, int dim, bool keepdim) {
+  const Tensor floats = widened("argmax", x);
+  onnx::Tracer::note_arguments(dim);
   const Tensor positions =
-      record("argmax", kernels::argmax(widened("argmax", x).array(), dim), {x}, nullptr);
+      record("argmax", kernels::argmax(floats.array(), dim), {floats}, nullptr);
   return keepdim ? positions : positions.squeeze(dim);
 }
 
 Tensor cumsum(const Tensor& x, int dim) {
   if (!is_floating(x.dtype())) return cumsum(x.to(float64), dim).to(int64);
+  onnx::Tracer::note_arguments(dim);
   return record(
       "cumsum", kernels::cumsum(x.array(), dim), {x},
       [dim](const Array& dy, Gradients& dx) { kernels::cumsum_backward(dy, dim, dx[0]); },

@@ -1,10 +1,12 @@
 #include "tapegrad/autograd/ops/resample.h"
 
+#include "autograd/onnx/tracer.h"
 #include "tapegrad/autograd/record.h"
 
 namespace tapegrad {
 
 Tensor resample1d(const Tensor& x, int64_t size, Interpolation mode) {
+  onnx::Tracer::note_arguments(mode);
   return record(
       "resample1d", kernels::resample1d(x.array(), size, mode), {x},
       [mode](const Array& dy, Gradients& dx) { kernels::resample1d_backward(dy, mode, dx[0]); },
@@ -12,6 +14,7 @@ Tensor resample1d(const Tensor& x, int64_t size, Interpolation mode) {
 }
 
 Tensor interp2d(const Tensor& x, const Dims& size, Interpolation mode) {
+  onnx::Tracer::note_arguments(mode);
   return record(
       "interp2d", kernels::interp2d(x.array(), size, mode), {x},
       [mode](const Array& dy, Gradients& dx) { kernels::interp2d_backward(dy, mode, dx[0]); },

@@ -30,7 +30,8 @@ Tensor unfused_resblock(Inputs in, const ResblockOptions& options, const Draw& d
   h = group_norm(tangents::plus(h, per_sample(p.shift)), p.gamma2, p.beta2, norm);
   h = tangents::plus(
       h, tangents::plus(tangents::times(h, per_sample(p.norm_scale)), per_sample(p.norm_shift)));
-  h = conv2d(dropout_with(silu(h), options.dropout, draw), p.weight2, p.bias2, {.padding = 1});
+  h = options.dropout > 0 ? dropout_with(silu(h), options.dropout, draw) : silu(h);
+  h = conv2d(h, p.weight2, p.bias2, {.padding = 1});
   return h + (p.skip_weight.defined() ? conv2d(in[0], p.skip_weight, p.skip_bias) : in[0]);
 }
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "autograd/host_reads.h"
+#include "autograd/onnx/tracer.h"
 #include "autograd/ops/tangents.h"
 #include "kernels/dims.h"
 #include "tapegrad/autograd/record.h"
@@ -13,6 +14,7 @@
 namespace tapegrad {
 
 Tensor cat(const std::vector<Tensor>& tensors, int dim) {
+  onnx::Tracer::note_arguments(dim);
   std::vector<Array> parts;
   parts.reserve(tensors.size());
   for (const Tensor& tensor : tensors) parts.push_back(tensor.array());
@@ -81,6 +83,7 @@ Tensor roll(const Tensor& x, const Dims& shifts, const Dims& dims) {
 }
 
 Tensor flip(const Tensor& x, const Dims& dims) {
+  onnx::Tracer::note_arguments(dims);
   return record(
       "flip", kernels::flip(x.array(), dims), {x},
       [dims](const Array& dy, Gradients& dx) { dx.pass(0, kernels::flip(dy, dims)); },
@@ -97,6 +100,7 @@ Tensor repeat_interleave(const Tensor& x, int64_t repeats, int dim) {
   const int64_t size = apart.slice(dim, dim + 2).numel();
   const Array y = kernels::empty_as(x.array(), kernels::with_size(x.shape(), dim, size));
   kernels::copy(x.array().unsqueeze(dim + 1), y.view(apart));
+  onnx::Tracer::note_arguments(apart, dim);
   return record(
       "repeat_interleave", y, {x},
       [apart, dim](const Array& dy, Gradients& dx) {
@@ -108,6 +112,7 @@ Tensor repeat_interleave(const Tensor& x, int64_t repeats, int dim) {
 }
 
 Tensor pad(const Tensor& x, const Shape& amounts, PadMode mode, double value) {
+  onnx::Tracer::note_arguments(amounts, mode, value);
   return record(
       "pad", kernels::pad(x.array(), amounts, mode, value), {x},
       [amounts, mode](const Array& dy, Gradients& dx) {

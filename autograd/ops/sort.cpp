@@ -1,5 +1,6 @@
 #include "tapegrad/autograd/ops/sort.h"
 
+#include "autograd/onnx/tracer.h"
 #include "tapegrad/autograd/ops/index.h"
 #include "tapegrad/autograd/record.h"
 #include "tapegrad/kernels/sort.h"
@@ -8,6 +9,7 @@ namespace tapegrad {
 namespace {
 
 Tensor sorted_positions(const Tensor& x, const kernels::Ordering& ordering) {
+  onnx::Tracer::note_arguments(ordering);
   return record(ordering.name, kernels::argsort(x.array(), ordering), {x}, nullptr);
 }
 

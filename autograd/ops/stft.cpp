@@ -4,6 +4,8 @@
 #include <cmath>
 #include <vector>
 
+#include "autograd/onnx/tracer.h"
+#include "autograd/ops/tangents.h"
 #include "kernels/checks.h"
 #include "tapegrad/autograd/ops/reduce.h"
 #include "tapegrad/autograd/record.h"
@@ -29,6 +31,7 @@ double to_hz(double mel, MelScale scale) {
 }  // namespace
 
 Tensor stft(const Tensor& x, const StftOptions& options) {
+  onnx::Tracer::note_arguments(options);
   return record(
       "stft", kernels::stft(x.array(), options), {x},
       [options](const Array& dy, Gradients& dx) { kernels::stft_backward(dy, options, dx[0]); },
@@ -36,7 +39,10 @@ Tensor stft(const Tensor& x, const StftOptions& options) {
 }
 
 Tensor stft_magnitude(const Tensor& x, const StftOptions& options) {
-  const Tensor z = stft(x, options);
+  return magnitude(stft(x, options));
+}
+
+Tensor magnitude(const Tensor& z) {
   Array y = kernels::magnitude(z.array());
   return record(
       "magnitude", y, {z},
@@ -47,6 +53,7 @@ Tensor stft_magnitude(const Tensor& x, const StftOptions& options) {
 }
 
 Tensor istft(const Tensor& spectrum, const StftOptions& options, std::optional<int64_t> length) {
+  onnx::Tracer::note_arguments(options);
   require(length.value_or(0) >= 0, "istft: length must not be negative, but is {}",
           length.value_or(0));
   return record(

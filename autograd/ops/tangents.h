@@ -80,6 +80,12 @@ Tensor of_elementwise(const kernels::Elementwise& f, Inputs x, Inputs v);
 
 namespace tapegrad {
 
+/// The softmax of the scores, and zeros for a query that may look at no key.
+Tensor attention_weights(const Tensor& scores, const Tensor& mask, bool is_causal);
+
+/// The length of each pair in z (..., 2). The gradient is 0 where that is 0.
+Tensor magnitude(const Tensor& z);
+
 /// dropout() with the mask of an earlier draw.
 Tensor dropout_with(const Tensor& x, double p, const Draw& draw);
 

@@ -2,6 +2,7 @@
 #include <ostream>
 #include <utility>
 
+#include "autograd/onnx/tracer.h"
 #include "kernels/checks.h"
 #include "tapegrad/autograd/record.h"
 #include "tapegrad/kernels/copy.h"
@@ -74,6 +75,7 @@ double Tensor::item() const {
 
 void Tensor::read(void* target, Dtype dtype) const {
   state("to_vector");
+  onnx::Tracer::refuse("item or to_vector", *this, "reads");
   if (numel() == 0) return;
   const Array flat = Array::borrow(target, {.shape = {numel()}, .strides = {1}, .dtype = dtype});
   kernels::copy(kernels::to(array(), cpu), flat.view(shape()));

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "autograd/host_reads.h"
+#include "autograd/onnx/tracer.h"
 #include "autograd/ops/elementwise.h"
 #include "autograd/recording.h"
 #include "kernels/checks.h"
@@ -19,6 +20,7 @@ bool is_or_views_a_result(const Tensor& x) { return is_recorded(x) || is_living(
 const Array& target(const char* op, const Tensor& x) {
   const Check check(op);
   check.present("the target", x.array());
+  onnx::Tracer::refuse(op, x, "writes in place to");
   check.that(!is_or_views_a_result(x),
              "an in-place write is never recorded, and the target is the result of a recorded op; "
              "compute a new tensor instead");
@@ -32,6 +34,7 @@ const Array& target(const char* op, const Tensor& x) {
 const Array& source(const char* op, const Tensor& from, const Array& to) {
   const Check check(op);
   check.present("the source", from.array());
+  onnx::Tracer::refuse(op, from, "writes in place from");
   check.that(!is_recorded(from) || !needs_grad(from),
              "an in-place write is never recorded, so the source's gradient would be lost; compute "
              "a new tensor instead, or detach() the source");
@@ -76,6 +79,7 @@ Tensor update(const Tensor& x, const kernels::Elementwise& f, const Tensor& othe
 void* Tensor::host_data(Dtype dtype, bool writable) const {
   const Array& x = state("span").array;
   const Check check("span");
+  onnx::Tracer::refuse("span", *this, "reads");
   check.that(x.device() == cpu && x.is_contiguous(),
              "needs a contiguous tensor on the CPU; use to(cpu).contiguous(), or to_vector()");
   check.that(x.dtype() == dtype, "the elements are {}, but were asked for as {}", x.dtype(), dtype);

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "autograd/onnx/tracer.h"
 #include "autograd/recording.h"
 #include "kernels/checks.h"
 #include "tapegrad/kernels/copy.h"
@@ -82,6 +83,7 @@ Tensor Tensor::detach() const {
   if (!defined()) return value;
   const std::shared_ptr<Variable>& base = base_of(*this);
   value.variable_->lender = base->lender ? base->lender : base;
+  if (auto* tracer = onnx::Tracer::current()) tracer->note_op("detach", {&value, 1}, {*this});
   return value;
 }
 

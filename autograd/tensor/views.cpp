@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "autograd/host_reads.h"
+#include "autograd/onnx/tracer.h"
 #include "kernels/dims.h"
 #include "tapegrad/autograd/record.h"
 #include "tapegrad/kernels/copy.h"
@@ -38,6 +39,7 @@ Tensor record_reshape(const char* op, const Tensor& x, Array y) {
 }
 
 Tensor record_slice(const char* op, const Tensor& x, Array y, const kernels::Slice& range) {
+  onnx::Tracer::note_arguments(range);
   HostReads::note({static_cast<double>(range.start)});
   const Shape sizes = y.shape();
   return record(
@@ -54,6 +56,7 @@ Tensor record_slice(const char* op, const Tensor& x, Array y, const kernels::Sli
 
 std::vector<Tensor> record_split(const char* op, const Tensor& x, const std::vector<int64_t>& sizes,
                                  int dim) {
+  onnx::Tracer::note_arguments(sizes, dim);
   std::vector<Array> parts;
   for (int64_t start = 0; const int64_t size : sizes) {
     parts.push_back(x.array().narrow(dim, start, size));
@@ -125,6 +128,7 @@ Tensor Tensor::unsqueeze(int dim) const {
 }
 
 Tensor Tensor::permute(const Shape& dims) const {
+  onnx::Tracer::note_arguments(dims);
   Array y = values("permute", *this).permute(dims);
   Shape inverse = dims;
   for (int i = 0; i < dim(); ++i) inverse[checked_dim("permute", dims[i], dim())] = i;
@@ -135,6 +139,7 @@ Tensor Tensor::permute(const Shape& dims) const {
 }
 
 Tensor Tensor::transpose(int a, int b) const {
+  onnx::Tracer::note_arguments(a, b);
   return record(
       "transpose", values("transpose", *this).transpose(a, b), {*this},
       [a, b](const Array& dy, Gradients& dx) { dx.pass(0, dy.transpose(a, b)); },

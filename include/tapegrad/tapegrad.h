@@ -15,6 +15,7 @@
 #include "tapegrad/io/file_info.h"
 #include "tapegrad/io/json.h"
 #include "tapegrad/io/paths.h"
+#include "tapegrad/kernels/dispatch.h"
 
 #include "tapegrad/autograd/autocast.h"
 #include "tapegrad/autograd/checkpoint.h"
@@ -23,6 +24,7 @@
 #include "tapegrad/autograd/gradcheck.h"
 #include "tapegrad/autograd/graph.h"
 #include "tapegrad/autograd/media.h"
+#include "tapegrad/autograd/onnx.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/autograd/profile.h"
 #include "tapegrad/autograd/record.h"

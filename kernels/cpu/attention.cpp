@@ -94,8 +94,7 @@ class Scores {
 
 /// exp(scale score - shift)
 TAPEGRAD_INLINE Pack weight_of(Pack score, float scale, float shift) {
-  const Pack power = fma(score, Pack(scale), Pack(-shift));
-  return select(power < Pack(-87), Pack(0), bounded_exp(power));
+  return decay(fma(score, Pack(scale), Pack(-shift)));
 }
 
 /// Replaces a block of scores with weights that are not yet divided by their `sums`.

@@ -101,11 +101,11 @@ TAPEGRAD_INLINE Pack log1p(Pack x) {
   return select(abs(y) < Pack(infinity), y + ((x - (sum - Pack(1))) / sum), y);
 }
 
+/// exp(x), for an x that is not above 0.
+TAPEGRAD_INLINE Pack decay(Pack x) { return select(x < Pack(-87), Pack(0), bounded_exp(x)); }
+
 /// exp(-x^2)
-TAPEGRAD_INLINE Pack bell(Pack x) {
-  const Pack power = -x * x;
-  return select(power < Pack(-87), Pack(0), bounded_exp(power));
-}
+TAPEGRAD_INLINE Pack bell(Pack x) { return decay(-x * x); }
 
 /// Abramowitz and Stegun's formula 7.1.26, good to 1.5e-7. That is enough for adding to 1.
 TAPEGRAD_INLINE Pack rough_erf(Pack x) {

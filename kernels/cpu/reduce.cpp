@@ -21,11 +21,6 @@ namespace {
 /// Longer rows are left to the plain kernel, which sums in double.
 constexpr int64_t longest_softmax = 16384;
 
-template <class Count>
-TAPEGRAD_INLINE Pack only_first(Count count, Pack x, double rest) {
-  return count == lanes ? x : select(hn::FirstN(Tag(), count), x, Pack(rest));
-}
-
 /// It may lose a NaN.
 float largest_of(const float* x, int64_t length) {
   auto largest = Pack(-infinity).raw;
@@ -84,7 +79,7 @@ void softmax_row(const float* x, float* y, int64_t length, bool logarithm) {
   Pack sum(0);
   for_packs(length, [&](int64_t i, auto count) TAPEGRAD_INLINED {
     const Pack shifted = load(x + i, count) - top;
-    const Pack power = select(shifted < Pack(-87), Pack(0), bounded_exp(shifted));
+    const Pack power = decay(shifted);
     store(logarithm ? shifted : power, y + i, count);
     sum += only_first(count, power, 0);
   });

@@ -104,9 +104,7 @@ class RowNorm {
     Pack sum(0);
     Pack other(0);
     for_packs(width, [&](int64_t i, auto count) TAPEGRAD_INLINED {
-      const Pack value = term(i, count);
-      const Pack next =
-          other + (count == lanes ? value : select(hn::FirstN(Tag(), count), value, Pack(0)));
+      const Pack next = other + only_first(count, term(i, count), 0);
       other = sum;
       sum = next;
     });

@@ -1,9 +1,10 @@
+#include "nn/audio/attack.h"
+
 #include <algorithm>
 #include <cmath>
 
 #include "nn/audio/streaming.h"
 #include "tapegrad/autograd/ops.h"
-#include "tapegrad/nn/audio/hits.h"
 
 namespace tapegrad::nn {
 

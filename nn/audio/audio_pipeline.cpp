@@ -3,6 +3,7 @@
 #include "core/arithmetic.h"
 #include "io/file.h"
 #include "kernels/checks.h"
+#include "nn/audio/attack.h"
 #include "nn/audio/streaming.h"
 #include "nn/diffusion/classes.h"
 #include "tapegrad/autograd/ops.h"

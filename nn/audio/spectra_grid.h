@@ -4,6 +4,7 @@
 
 #include "tapegrad/autograd/ops/arithmetic.h"
 #include "tapegrad/autograd/ops/factories.h"
+#include "tapegrad/autograd/ops/index.h"
 #include "tapegrad/autograd/ops/unary.h"
 #include "tapegrad/nn/audio/spectra.h"
 
@@ -23,6 +24,19 @@ inline Tensor own_turns(const Tensor& like) {
   const Tensor turns = arange(like.size(-1), like.options()) / 4;
   return (turns - floor(turns)) * (2 * std::numbers::pi);
 }
+
+/// Noise repeats after this many frames, which is too long to hear, so that a graph can hold it.
+inline constexpr int64_t noise_frames = 512;
+
+/// Frames [first, first + count) of `noise` (..., noise_frames, values), which goes round.
+inline Tensor looped(const Tensor& noise, int64_t first, int64_t count) {
+  const int64_t start = first % noise_frames;
+  const Tensor rounds = arange(start, start + count, noise.options()) / noise_frames;
+  return index_select(noise, -2, ((rounds - floor(rounds)) * noise_frames).to(int64));
+}
+
+/// The phases (N, frames, bins, 2) of N clips, while a Tracer listens.
+Tensor traced_phases(const Tensor& sizes, const Tensor& time_turns, const Tensor& frequency_turns);
 
 /// Fails unless each part has the shape of `like`.
 void check_spectra(const char* op, const Spectra& spectra, const Tensor& like);

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "autograd/ops/tangents.h"
 #include "core/arithmetic.h"
 #include "kernels/checks.h"
 #include "tapegrad/autograd/media.h"
@@ -75,13 +76,11 @@ Tensor MelSpectrogram::match(const Tensor& x, const Tensor& mel) const {
   require(mel.shape().slice(0, mel.dim() - 2) == batch && frames <= z.size(-2),
           "MelSpectrogram::match: x {} has up to {} frames for each of {}, but the bands are {}",
           x.shape(), z.size(-2), batch, mel.shape());
-  const Tensor sizes(kernels::magnitude(z.array()));
+  const Tensor sizes = magnitude(z);
   const Tensor found = sizes.narrow(-1, 0, frames);
-  const Tensor wanted = empty_like(sizes);
-  wanted.narrow(-1, 0, frames).copy_(fit(found, mel, 3));
-  const Tensor last_gain =
-      wanted.narrow(-1, frames - 1, 1) / (found.narrow(-1, frames - 1, 1) + tiny);
-  wanted.slice(-1, frames).copy_(sizes.slice(-1, frames) * last_gain);
+  const Tensor fitted = fit(found, mel, 3);
+  const Tensor last_gain = fitted.slice(-1, -1) / (found.slice(-1, -1) + tiny);
+  const Tensor wanted = cat({fitted, sizes.slice(-1, frames) * last_gain}, -1);
   return istft(with_magnitudes(z, wanted), options_.stft, x.size(-1));
 }
 
@@ -106,7 +105,11 @@ Tensor with_magnitudes(const Tensor& z, const Tensor& magnitudes) {
   const Array result = Array::empty_like(z.array());
   // The gradient of a length points the way that its pair does.
   kernels::magnitude_backward(z.array(), lengths, magnitudes.array(), result);
-  return Tensor(result);
+  const NoGrad no_grad;
+  return record("with_magnitudes", result, {z, magnitudes}, nullptr, tangent_of([](Inputs in) {
+                  const Tensor length = magnitude(in[0]);
+                  return std::vector{in[0] * where(length > 0, in[1] / length, 0).unsqueeze(-1)};
+                }));
 }
 
 Tensor griffin_lim(const Tensor& magnitudes, const StftOptions& stft,

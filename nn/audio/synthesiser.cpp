@@ -1,6 +1,7 @@
 #include <complex>
 #include <numeric>
 
+#include "autograd/onnx/tracer.h"
 #include "core/check.h"
 #include "nn/audio/spectra_grid.h"
 #include "tapegrad/autograd/ops.h"
@@ -112,25 +113,36 @@ class PhaseTracker {
   std::vector<float> weights_;
 };
 
-/// A network can only give the mean of noise, which would ring like metal. So where it is in doubt,
-/// it gets the turns of real noise, which depend only on a frame's place in the clip.
-Spectra with_noise(const Spectra& spectra, int64_t first) {
-  if (!spectra.doubts.defined()) return spectra;
-  const int64_t hop = spectra.levels.size(2) / 2;
+/// The turns of white noise, each by the shortest way.
+Spectra noise_turns(int64_t hop, const TensorOptions& options) {
   Random random;
-  random.seek(0, first);
-  const Tensor white = randn({spectra.levels.size(1), hop}, random, spectra.levels.options());
-  const Spectra noise = Spectra::of(white.view({1, -1}), hop);
-  // The best guess at white noise misses by about 0.36.
-  const Tensor shares = clamp((spectra.doubts - 0.28) / 0.08, 0, 1);
+  const Spectra noise = Spectra::of(randn({noise_frames, hop}, random, options).view({1, -1}), hop);
   const auto shortest = [](const Tensor& turns) {
-    return weighted_sum(1, turns, -2 * std::numbers::pi, round(turns / (2 * std::numbers::pi)));
+    const Tensor whole = round(turns / (2 * std::numbers::pi));
+    // Without its history, since a graph that computed it might round a half turn the other way.
+    return Tensor(weighted_sum(1, turns, -2 * std::numbers::pi, whole).array());
   };
-  return {spectra.levels, spectra.time_turns + (shares * shortest(noise.time_turns)),
-          spectra.frequency_turns + (shares * shortest(noise.frequency_turns))};
+  return {.time_turns = shortest(noise.time_turns),
+          .frequency_turns = shortest(noise.frequency_turns)};
 }
 
 }  // namespace
+
+// A network can only give the mean of noise, which would ring like metal. So where it is in doubt,
+// it gets the turns of real noise, which depend only on a frame's place in the clip.
+Spectra Synthesiser::with_noise(const Spectra& block, int64_t first) {
+  if (!block.doubts.defined()) return block;
+  const Tensor& levels = block.levels;
+  if (!noise_.time_turns.defined() || noise_.time_turns.size(2) != levels.size(2))
+    noise_ = noise_turns(levels.size(2) / 2, levels.options());
+  // The best guess at white noise misses by about 0.36.
+  const Tensor shares = clamp((block.doubts - 0.28) / 0.08, 0, 1);
+  const auto share_of = [&](const Tensor& noise) {
+    return shares * looped(noise, first, levels.size(1));
+  };
+  return {levels, block.time_turns + share_of(noise_.time_turns),
+          block.frequency_turns + share_of(noise_.frequency_turns)};
+}
 
 Tensor Synthesiser::operator()(const Spectra& block, int64_t first, int64_t known) {
   check_spectra("Synthesiser", block, block.levels);
@@ -141,7 +153,7 @@ Tensor Synthesiser::operator()(const Spectra& block, int64_t first, int64_t know
           "Synthesiser: the spectra must be (channels, frames, 2 * hop + 1), but are {}",
           block.levels.shape());
   const NoGrad no_grad;
-  const Tensor phases = empty({channels, frames, bins, 2});
+  Tensor phases = empty({channels, frames, bins, 2});
   if (known != 0) {
     require(phases_.defined() && known > 0 && first >= first_ &&
                 first + known <= first_ + phases_.size(1),
@@ -152,10 +164,15 @@ Tensor Synthesiser::operator()(const Spectra& block, int64_t first, int64_t know
   const auto here = [](const Tensor& x) { return x.to({.dtype = float32, .device = cpu}); };
   // An untrained network says anything, and products of these must stay finite.
   const Tensor sizes = exp(clamp(here(rough.levels), -16, 2)).contiguous();
-  PhaseTracker tracker(sizes, (here(rough.time_turns) + own_turns(sizes)).contiguous(),
-                       (here(rough.frequency_turns) + std::numbers::pi).contiguous(), phases);
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    for (int64_t frame = known; frame < frames; ++frame) tracker.track(channel, frame);
+  const Tensor in_time = (here(rough.time_turns) + own_turns(sizes)).contiguous();
+  const Tensor across = (here(rough.frequency_turns) + std::numbers::pi).contiguous();
+  if (onnx::Tracer::current() != nullptr) {
+    phases = traced_phases(sizes, in_time, across);
+  } else {
+    PhaseTracker tracker(sizes, in_time, across, phases);
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      for (int64_t frame = known; frame < frames; ++frame) tracker.track(channel, frame);
+    }
   }
   phases_ = phases;
   first_ = first;

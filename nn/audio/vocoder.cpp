@@ -4,11 +4,14 @@
 
 #include "core/arithmetic.h"
 #include "kernels/checks.h"
+#include "nn/audio/spectra_grid.h"
 #include "nn/audio/streaming.h"
 #include "nn/audio/trained.h"
 #include "nn/diffusion/config.h"
 #include "nn/finite.h"
+#include "nn/saved/model_files.h"
 #include "tapegrad/autograd/graph.h"
+#include "tapegrad/autograd/onnx.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/autograd/tape.h"
 
@@ -36,8 +39,9 @@ Speaker denoising_speaker(const nn::DiffWave& network, const NoiseSchedule& sche
   return [&, device](const Tensor& mel, const FrameBlock& block) {
     // A frame's noise depends only on its place in the whole clip, and all channels share it.
     Random random(options.seed);
-    random.seek(0, block.first);
-    const Tensor noise = randn({mel.size(2), network.config().hop()}, random, {.device = device});
+    const Tensor noise =
+        nn::looped(randn({nn::noise_frames, network.config().hop()}, random, {.device = device}),
+                   block.first, mel.size(2));
     const Denoiser model =
         graphed([&](const Tensor& x, const Tensor& t) { return network(x, t, mel); });
     nn::LogMel matcher(network.config().spectrogram());
@@ -50,6 +54,16 @@ Speaker denoising_speaker(const nn::DiffWave& network, const NoiseSchedule& sche
                  {.sampler = Sampler::ddim, .clip_sample = true}, {.correct = correct})
         .select(1, 0)
         .to(cpu);
+  };
+}
+
+Speaker speaker_of(const nn::Component& network, const nn::LogMel& log_mel,
+                   const NoiseSchedule& schedule, Device device, const VocodeOptions& options) {
+  if (const auto* wave = dynamic_cast<const nn::DiffWave*>(&network))
+    return denoising_speaker(*wave, schedule, device, options);
+  return [&, plain = spectra_speaker(std::cref(dynamic_cast<const nn::SpectralVocoder&>(network)))](
+             const Tensor& mel, const FrameBlock& block) {
+    return log_mel.match(plain(mel, block), mel.to(cpu), options.matching);
   };
 }
 
@@ -73,25 +87,19 @@ void Vocoder::stream(int64_t frames, const Source& source, const Sink& sink, dou
   const NoGrad no_grad;
   const int64_t hop = log_mel().options().hop;
   const int64_t window = log_mel().options().n_fft / hop;
-  std::vector<FrameBlock> all;
-  Speaker speaker;
-  if (const auto* wave = dynamic_cast<const nn::DiffWave*>(&*network_)) {
-    all = blocks(frames, hop, (2 * wave->config().context_frames()) + window + fade_frames);
-    speaker = denoising_speaker(*wave, schedule_, device_, options);
-  } else {
-    const auto& network = dynamic_cast<const nn::SpectralVocoder&>(*network_);
-    // Matching reaches further with each round, but ever more faintly.
-    all = spectra_blocks(frames, hop, network.config().context_frames() + (2 * window));
-    speaker = [&, plain = spectra_speaker(std::cref(network))](const Tensor& mel,
-                                                               const FrameBlock& block) {
-      return limited(log_mel().match(plain(mel, block), mel.to(cpu), options.matching), ceiling,
-                     hop / 2);
-    };
-  }
+  const auto* spectral = dynamic_cast<const nn::SpectralVocoder*>(&*network_);
+  const int64_t context = with_network<nn::SpectralVocoder, nn::DiffWave>(
+      *network_, [](const auto& network) { return network.config().context_frames(); });
+  // Matching reaches further with each round, but ever more faintly.
+  const std::vector<FrameBlock> all =
+      spectral != nullptr ? spectra_blocks(frames, hop, context + (2 * window))
+                          : blocks(frames, hop, (2 * context) + window + fade_frames);
+  const Speaker speaker = speaker_of(*network_, log_mel(), schedule_, device_, options);
   Tensor tail;
   for (int64_t done = 0; const FrameBlock& block : all) {
     const Tensor mel = source(block.first, block.count);
-    const Tensor sound = speaker(mel.to({.dtype = float32, .device = device_}), block);
+    Tensor sound = speaker(mel.to({.dtype = float32, .device = device_}), block);
+    if (spectral != nullptr) sound = limited(sound, ceiling, hop / 2);
     require_finite_result("Vocoder", sound);
     const Tensor kept = sound.narrow(1, block.lead * hop, block.kept * hop);
     if (tail.defined()) {
@@ -117,6 +125,20 @@ Tensor Vocoder::speak(const Tensor& spectrogram, const VocodeOptions& options) c
       [&](int64_t first, int64_t count) { return spectrogram.narrow(2, first, count); },
       [&](const Tensor& sound) { pieces.push_back(sound); }, INFINITY, options);
   return cat(pieces, 1);
+}
+
+void Vocoder::save_onnx(const std::string& path, const VocodeOptions& options) const {
+  spare_checkpoint(path);
+  const auto [sample_rate, n_fft, hop, n_mels] = log_mel().options();
+  const auto speak_whole = [&](const std::vector<Tensor>& mel) {
+    return std::vector{speaker_of(*network_, log_mel(), schedule_, device_, options)(mel[0], {})};
+  };
+  const Tensor example = zeros({1, n_mels, 2 * n_fft / hop}, {.device = device_});
+  tapegrad::save_onnx(path, speak_whole, {{"spectrogram", example, {{0, "batch"}, {2, "frames"}}}},
+                      {.outputs = {"sound"},
+                       .metadata = {{"sample_rate", std::to_string(sample_rate)},
+                                    {"n_fft", std::to_string(n_fft)},
+                                    {"hop", std::to_string(hop)}}});
 }
 
 void Vocoder::reconstruct(const std::string& in, const std::string& out,

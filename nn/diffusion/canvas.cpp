@@ -113,14 +113,17 @@ Tensor Canvas::blend(size_t axis, const Network& network, const Tensor& x,
     if (value.dim() == x.dim() && value.size(dim) == x.size(dim)) pictures[name] = unrolled(value);
   }
 
-  const Tensor total = zeros_like(long_x);
+  Tensor total = zeros_like(long_x);
   NamedTensors seen = conditions;
   for (size_t i = 0; i < windows.starts.size(); ++i) {
     const auto window = [&](const Tensor& all) {
       return all.narrow(dim, windows.starts[i], windows.length);
     };
     for (const auto& [name, value] : pictures) seen[name] = window(value);
-    window(total).add_(blend(axis + 1, network, window(long_x), seen) * windows.weights[i]);
+    Shape around = {windows.starts[i], long_x.size(dim) - windows.starts[i] - windows.length};
+    while (around.size() < 2 * (x.dim() - dim)) around.insert(0, 0);
+    total =
+        total + pad(blend(axis + 1, network, window(long_x), seen) * windows.weights[i], around);
   }
   return copies == 1 ? total : sum(stack(total.chunk(copies, dim)), {0});
 }

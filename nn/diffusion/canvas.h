@@ -47,4 +47,9 @@ class Canvas {
   std::vector<Windows> axes_;
 };
 
+/// `count` of the samples that checked options ask for, from `offset` on, as the sampler leaves
+/// them.
+Tensor sample_batch(const DiffusionModel& model, const Canvas& canvas, const SampleOptions& job,
+                    int64_t offset, int64_t count, const Progress& progress);
+
 }  // namespace tapegrad

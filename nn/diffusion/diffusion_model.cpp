@@ -9,9 +9,12 @@
 #include "nn/diffusion/canvas.h"
 #include "nn/diffusion/classes.h"
 #include "nn/diffusion/config.h"
+#include "nn/diffusion/spacing.h"
 #include "nn/saved/model_files.h"
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/nn/lora.h"
+#include "tapegrad/nn/models/folded_unet.h"
+#include "tapegrad/nn/models/unet2d.h"
 
 namespace tapegrad {
 namespace {
@@ -75,6 +78,12 @@ DiffusionModel::DiffusionModel(nn::Model components, const PipelineConfig& confi
   require(!config_.restores || schedule_.objective() == Objective::sample,
           "Pipeline: a model that restores must have the objective sample, but has {}",
           schedule_.objective());
+  require(dynamic_cast<const nn::FoldedUNet*>(network_) == nullptr ||
+              (schedule_.objective() == Objective::velocity &&
+               config_.schedule.beta_schedule == BetaSchedule::cosine &&
+               config_.schedule.trained_betas.empty() && schedule_.levels().size() == 1000),
+          "Pipeline: a UNet on patches (`patch`) needs the `objective` velocity, and the cosine "
+          "schedule of 1000 steps");
   guide_ = dynamic_cast<const nn::DenoisingNetwork*>(this->components()["autoguide"]);
   if (config_.classes.empty()) return;
   classes_ =
@@ -224,7 +233,7 @@ ModelSettings DiffusionModel::settings() const {
   ModelSettings settings = pipeline_settings(config_);
   settings.merge(configs());
   // diffusers draws noise of a UNet's sample_size, and pads nothing.
-  if (Json unet = network_->json(); unet["_class_name"] == "UNet2DModel") {
+  if (Json unet = network_->json(); unet["_class_name"] == nn::UNet2dConfig::class_name) {
     settings["model"] = unet.set("sample_size", size_json(padded_shape().slice(1, 3))).dump(2);
   }
   return settings;

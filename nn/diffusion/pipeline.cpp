@@ -76,17 +76,34 @@ Tensor rows_of(const Tensor& all, int64_t offset, int64_t count) {
   return all.size(0) == 1 ? all : all.narrow(0, offset, count);
 }
 
+/// Values picked at random from each sample's own noise, with either sign. So a sample whose noise
+/// is given follows from that and the seed alone, wherever it is in a batch, and also in a graph.
+Tensor redrawn(const Tensor& noise, const Shape& item, Random& random) {
+  const Tensor pool = cat({noise, -noise}, 1).flatten(1);
+  const Tensor picks = randint(0, pool.size(1), {item.numel()}, random, {.device = pool.device()});
+  return index_select(pool, 1, picks).reshape(batch_of(noise.size(0), item));
+}
+
+}  // namespace
+
 Tensor sample_batch(const DiffusionModel& model, const Canvas& canvas, const SampleOptions& job,
                     int64_t offset, int64_t count, const Progress& progress) {
   Random random(job.seed);
   random.seek(0, job.first + offset);
   DenoiseOptions run = {
       .strength = job.strength.value_or(1), .random = random, .progress = progress};
-  const Tensor noise =
-      randn(batch_of(count, canvas.padded_shape()), random, {.device = model.device()});
+  const TensorOptions there = {float32, model.device()};
+  Tensor noise = randn(batch_of(count, canvas.padded_shape()), random, there);
   if (job.noise.defined()) {
-    const bool is_padded = item_of(job.noise) == canvas.padded_shape();
-    (is_padded ? noise : canvas.cropped(noise)).copy_(job.noise.narrow(0, offset, count));
+    noise = job.noise.narrow(0, offset, count).to(there);
+    run.fresh_noise = [given = noise, &canvas, picking = Random(job.seed)]() mutable {
+      return redrawn(given, canvas.padded_shape(), picking);
+    };
+    if (item_of(noise) != canvas.padded_shape()) {
+      const Tensor inside = zeros(batch_of(1, canvas.padded_shape()), {uint8, there.device});
+      canvas.cropped(inside).fill_(1);
+      noise = where(inside, canvas.padded(noise), run.fresh_noise());
+    }
   }
   if (job.from.defined()) run.from = canvas.padded(rows_of(job.from, offset, count));
   if (job.mask.defined()) run.mask = canvas.padded(rows_of(job.mask, offset, count).to(float32));
@@ -99,8 +116,6 @@ Tensor sample_batch(const DiffusionModel& model, const Canvas& canvas, const Sam
   return canvas.cropped(denoise(denoiser, model.schedule(), noise, sampler, run));
 }
 
-}  // namespace
-
 Pipeline Pipeline::load(const std::string& path, Device device) {
   return Pipeline(SavedModel::load(path), device);
 }
@@ -112,7 +127,7 @@ Pipeline::Pipeline(const SavedModel& saved, Device device) : settings_(saved.set
 
 Pipeline::Pipeline(DiffusionModel model)
     : settings_(model.settings()), model_(frozen(model, model.device())) {
-  settings_["task"] = "image";
+  settings_["task"] = settings_.contains("audio") ? "audio" : "image";
 }
 
 SavedModel Pipeline::saved() const {

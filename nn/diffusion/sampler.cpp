@@ -93,7 +93,9 @@ class Solver {
   }
 
   Tensor with_noise(const Tensor& x, double variance) {
-    return variance > 0 ? weighted_sum(1, x, std::sqrt(variance), randn_like(x, call_.random)) : x;
+    if (variance <= 0) return x;
+    const Tensor noise = call_.fresh_noise ? call_.fresh_noise() : randn_like(x, call_.random);
+    return weighted_sum(1, x, std::sqrt(variance), noise);
   }
 
   static Tensor euler(const Parts& parts, const NoiseLevel& to) {
@@ -163,7 +165,7 @@ Tensor inpaint(const Denoiser& model, Objective objective, Tensor x,
                std::span<const NoiseLevel> levels, const SamplerOptions& sampler,
                const DenoiseOptions& options) {
   const Tensor known = options.from.to(x.options());
-  const Tensor is_drawn = options.mask.to(x.options()) > 0;
+  const Tensor is_drawn = options.mask.to(x.options()) > 0.5;
   const SolveOptions pasting = {
       .correct = [&](const Tensor& data) { return where(is_drawn, data, known); },
       .random = options.random};
@@ -253,8 +255,9 @@ Tensor denoise(const Denoiser& model, const NoiseSchedule& schedule, const Tenso
     require(options.from.defined(), "denoise: a mask needs data in from");
     return inpaint(model, schedule.objective(), x, levels, sampler, options);
   }
-  return solve(model, schedule.objective(), x, levels, sampler,
-               {.random = options.random, .progress = options.progress});
+  return solve(
+      model, schedule.objective(), x, levels, sampler,
+      {.random = options.random, .progress = options.progress, .fresh_noise = options.fresh_noise});
 }
 
 }  // namespace tapegrad

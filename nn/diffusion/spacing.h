@@ -4,6 +4,9 @@
 
 namespace tapegrad {
 
+/// How often each step is taken where there is a mask.
+inline constexpr int rounds_under_a_mask = 5;
+
 /// Whether the sampler keeps to whole training timesteps.
 constexpr bool is_discrete(Sampler sampler) {
   return sampler == Sampler::ddpm || sampler == Sampler::ddim;

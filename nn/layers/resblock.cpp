@@ -5,7 +5,7 @@
 
 namespace tapegrad::nn {
 
-ResBlock::ResBlock(int64_t in_channels, int64_t out_channels, const ResBlockOptions& options)
+ResBlock::ResBlock(int64_t in_channels, int64_t out_channels, const ResBlockLayerOptions& options)
     : norm1(add("norm1", GroupNorm(options.groups, in_channels, {.eps = options.eps}))),
       conv1(add("conv1", Conv2d(in_channels, out_channels, 3, {.padding = 1}))),
       time_emb_proj(

@@ -4,6 +4,7 @@
 #include <numbers>
 #include <utility>
 
+#include "autograd/onnx/tracer.h"
 #include "kernels/checks.h"
 #include "kernels/slots/conv.h"
 #include "nn/models/audio_configs.h"
@@ -25,6 +26,10 @@ enum class Into : uint8_t { total, new_array };
 /// To be written into, `total` must be a temporary that no op has saved.
 Tensor add_pointwise(Into into, const Tensor& total, const Tensor& x, const Tensor& weight,
                      const Tensor& shift = {}) {
+  if (onnx::Tracer::current() != nullptr) {
+    return total + conv1d(x, weight) +
+           (shift.defined() ? shift.unsqueeze(2) : zeros({}, x.options()));
+  }
   using kernels::as_volume;
   const Array input = as_volume(x.array());
   const Array filters = as_volume(weight.array());
@@ -58,7 +63,7 @@ Tensor band_taps(int64_t n_mels) {
   return (tap == arange(3)).to(float32).reshape({-1, 3});
 }
 
-const bool has_diffwave = register_component<DiffWave, DiffWaveConfig>("DiffWave");
+const bool has_diffwave = register_component<DiffWave, DiffWaveConfig>(DiffWaveConfig::class_name);
 
 }  // namespace
 

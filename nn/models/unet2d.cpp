@@ -163,7 +163,7 @@ void check_input(const UNet2dConfig& config, const Tensor& x) {
           config.block_out_channels.size(), multiple, x.array());
 }
 
-const bool has_unet = register_component<UNet2d, UNet2dConfig>("UNet2DModel");
+const bool has_unet = register_component<UNet2d, UNet2dConfig>(UNet2dConfig::class_name);
 
 }  // namespace
 

@@ -121,7 +121,7 @@ std::vector<std::string> block_types(const std::vector<std::string>& opposite, s
 }
 
 UNet2dConfig with_keys(UNet2dConfig config, const Json& json) {
-  accept_only(json, "_class_name", {"UNet2DModel"});
+  accept_only(json, "_class_name", {UNet2dConfig::class_name});
   for_each_key(config, [&](std::string_view key, auto& field) { json.read(key, field); });
   if (json.has("sample_size")) config.sample_size = read_sample_size(json["sample_size"]);
   if (!config.out_channels) json["out_channels"].reject("a whole number");
@@ -224,7 +224,7 @@ std::string UNet2dConfig::to_json() const {
   Json size;
   if (sample_size.size() == 1) size = sample_size[0];
   if (sample_size.size() == 2) size = Json::list({sample_size[0], sample_size[1]});
-  Json json = Json::object({{"_class_name", "UNet2DModel"}, {"sample_size", size}});
+  Json json = Json::object({{"_class_name", UNet2dConfig::class_name}, {"sample_size", size}});
   for_each_key(config, [&](std::string_view key, const auto& field) { json.set(key, field); });
   return json.dump(2);
 }

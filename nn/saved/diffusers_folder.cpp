@@ -16,6 +16,7 @@
 #include "tapegrad/nn/lora.h"
 #include "tapegrad/nn/models/dit.h"
 #include "tapegrad/nn/models/folded_unet.h"
+#include "tapegrad/nn/models/unet2d.h"
 
 namespace tapegrad {
 namespace {
@@ -34,7 +35,7 @@ struct NetworkPlace {
 };
 
 std::vector<NetworkPlace> network_places() {
-  return {{"UNet2DModel", "unet", "DDPMPipeline"},
+  return {{nn::UNet2dConfig::class_name, "unet", "DDPMPipeline"},
           {nn::DiTConfig::class_name, "transformer", "DiTPipeline"}};
 }
 

@@ -4,6 +4,7 @@
 #include "io/file.h"
 #include "nn/saved/model_files.h"
 #include "tapegrad/io/json.h"
+#include "tapegrad/nn/models/unet2d.h"
 
 namespace tapegrad {
 namespace {
@@ -20,7 +21,7 @@ void from_version_1(const std::string& path, ModelSettings& settings) {
   };
   if (settings.contains("pipeline")) name_class("audio", "Spectrograms");
   if (settings.contains("pipeline") || settings["task"] == "image") {
-    name_class("model", "UNet2DModel");
+    name_class("model", nn::UNet2dConfig::class_name);
   }
 }
 

@@ -13,6 +13,7 @@ namespace tapegrad {
 
 inline constexpr const char* checkpoint_name = "checkpoint.h5";
 inline constexpr const char* best_name = "best.safetensors";
+inline constexpr const char* config_name = "config.toml";
 inline constexpr const char* copies_grid_name = "copies.png";
 inline constexpr const char* copies_report_name = "copies.json";
 /// Where a run last found its data. It is kept out of the checkpoint, which people pass on.

@@ -84,7 +84,7 @@ TapegradStatus tapegrad_model_sample(const TapegradModel* model,
                                      DLManagedTensor** samples) {
   return guard(__func__, {samples}, [&](Call& c) -> Array {
     const Pipeline& pipeline = c.required("the model", model).pipeline;
-    const Tensor drawn = pipeline.sample(converted(c, c.required("options", options)));
-    return (model->audio ? model->audio->speak(drawn) : drawn).array();
+    const SampleOptions job = converted(c, c.required("options", options));
+    return (model->audio ? model->audio->sample(job) : pipeline.sample(job)).array();
   });
 }

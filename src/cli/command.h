@@ -27,6 +27,9 @@ struct Command {
 /// "--batch-size" for "batch_size". A name in upper case is that of a positional argument.
 std::string flag_of(std::string_view option);
 
+/// As a POSIX shell reads it back.
+std::string shell_quoted(const std::string& word);
+
 /// Sets the options of the command that the arguments name, and returns it. Returns nothing if they
 /// asked for the help or the version, which has been printed.
 const Command* parse(const std::vector<Command>& commands,
@@ -44,6 +47,8 @@ inline bool is_folder(const std::string& path) {
   return std::filesystem::is_directory(path, error);
 }
 
+const std::vector<Command>& commands();
+
 Command train_command();
 Command sample_command();
 Command apply_command();
@@ -53,5 +58,6 @@ Command decode_command();
 Command evaluate_command();
 Command export_command();
 Command inspect_command();
+Command completion_command();
 
 }  // namespace tapegrad::cli

@@ -1,4 +1,4 @@
-#include <fmt/ranges.h>
+#include "inspect.h"
 
 #include <algorithm>
 #include <cerrno>
@@ -6,8 +6,11 @@
 #include <filesystem>
 #include <fstream>
 #include <memory>
+#include <mutex>
+#include <set>
 
 #include "options.h"
+#include "progress.h"
 #include "tapegrad/autograd/files.h"
 #include "tapegrad/autograd/media.h"
 #include "tapegrad/autograd/ops.h"
@@ -35,11 +38,6 @@ struct InspectRequest {
   train::ArrayOptions array = {};
   bool overwrite = false;
 };
-
-template <class... Args>
-void print(fmt::format_string<const Args&...> pattern, const Args&... args) {
-  fmt::print("{}\n", io::escaped(fmt::format(pattern, args...)));
-}
 
 std::string type_and_shape(Dtype dtype, const Shape& shape) {
   return to_string(dtype) + " " + to_string(shape);
@@ -87,10 +85,6 @@ void print_counts(const std::vector<std::string>& classes, int64_t items,
   for (size_t i = 0; i < classes.size(); ++i) print("  {}: {}", classes[i], counts[i]);
 }
 
-void print_tags(const std::vector<std::string>& tags) {
-  print("{} tags: {}", tags.size(), fmt::to_string(fmt::join(tags, ", ")));
-}
-
 void print_clips(const train::AudioFolder& folder) {
   const train::DataFiles& files = folder.files();
   double seconds = 0;
@@ -130,7 +124,46 @@ void inspect_images(const InspectRequest& request) {
     print("it has a held-out part, which --validate and evaluate take");
 }
 
+/// What `train` would choose for a folder, beyond what has been said of its files.
+void print_training(const InspectRequest& request, const std::string& task) {
+  const train::LabelOptions labels = labels_of(request);
+  train::TrainOptions options = {.task = task,
+                                 .data = request.path,
+                                 .conditional = labels.enabled,
+                                 .label_pattern = labels.pattern,
+                                 .captions = labels.captions,
+                                 .channels = request.channels,
+                                 .cell_width = request.cell_width,
+                                 .cell_height = request.cell_height,
+                                 .array = request.array};
+  std::string command =
+      fmt::format("tapegrad train {} --data {} --out RUN", task, shell_path(request.path));
+  if (labels.enabled) command += " --conditional";
+  if (!labels.pattern.empty()) command += " --label-pattern " + shell_quoted(labels.pattern);
+  if (labels.captions) command += " --captions";
+  if (options.channels != 0) command += fmt::format(" --channels {}", options.channels);
+  if (options.cell_width != 0)
+    command += fmt::format(" --cell {}x{}", options.cell_width, options.cell_height);
+  if (!labels.column.empty()) command += " --labels " + shell_quoted(labels.column);
+  print("");
+  print("{}", command);
+  try {
+    for (const std::string& line : train::preview(options)) fmt::print("  {}\n", line);
+  } catch (const Error& error) {
+    fmt::print("  would fail: {}\n", error.what());
+  }
+  if (task == "audio") print("`train vocoder` and `train codec` take such a folder, too");
+}
+
+void warn_once(std::string_view line) {
+  static std::mutex mutex;
+  static std::set<std::string> said;
+  const std::scoped_lock lock(mutex);
+  if (said.emplace(line).second) say("warning: " + std::string(line));
+}
+
 void inspect_folder(const InspectRequest& request) {
+  set_warning_handler(warn_once);  // The files are read twice.
   const std::vector<train::DataFile> files =
       train::find_files(request.path, [](std::string_view name) {
         const FileKind kind = io::kind_by_name(name);
@@ -140,53 +173,16 @@ void inspect_folder(const InspectRequest& request) {
   const auto clips = std::ranges::count_if(files, [](const train::DataFile& file) {
     return io::kind_by_name(file.name) == FileKind::clip;
   });
-  if (clips > 0 && 2 * clips >= std::ssize(files)) {
-    print_clips(train::AudioFolder(request.path, labels_of(request)));
-  } else {
-    inspect_images(request);
-  }
-  if (labels_of(request).enabled) return;
+  const bool is_audio = clips > 0 && 2 * clips >= std::ssize(files);
+  is_audio ? print_clips(train::AudioFolder(request.path, labels_of(request)))
+           : inspect_images(request);
   const std::vector<std::string> classes = train::subfolder_classes(files);
-  if (!classes.empty())
+  if (!labels_of(request).enabled && !classes.empty())
     print("with --conditional, its sub-folders give {}", train::describe_classes(classes));
+  print_training(request, is_audio ? "audio" : "image");
 }
 
-void inspect_model(const InspectRequest& request) {
-  const SavedModel model = SavedModel::load(request.path);
-  int64_t numbers = 0;
-  int64_t tensors = 0;
-  for (const auto& [name, weight] : model.weights) {
-    if (name.starts_with("autoguide/")) continue;
-    numbers += weight.numel();
-    ++tensors;
-  }
-  print("{}: {} model, {} parameters in {} tensors{}", request.path, model.task(), numbers, tensors,
-        tensors < std::ssize(model.weights) ? ", and a guide" : "");
-  for (const auto& [name, value] : model.settings) {
-    if (name == "task") continue;
-    io::Json setting = io::Json::parse(value, model.source);
-    if (name == "pixels" && setting.is_object() &&
-        !setting.get<std::string>("palette", "").empty()) {
-      setting.set("palette",
-                  fmt::format("{} colours", setting.get<std::string>("palette").size() / 8));
-    }
-    if (name == "tags" && setting.is_object() && setting.has("tags")) {
-      print_tags(setting.get<std::vector<std::string>>("tags"));
-    } else {
-      print("{}: {}", name, setting.dump());
-    }
-  }
-  const std::optional<train::RunInfo> run = train::run_info(request.path);
-  if (!run) return;
-  const train::Status& status = run->status;
-  print("step {} of {} after {:.0f} s, batch size {}, learning rate {:g}, seed {}", status.step,
-        status.steps, status.seconds, run->batch_size, run->lr, run->seed);
-  if (run->lora) print("adapters of rank {}", *run->lora);
-  if (run->optimizer != "adamw") print("optimizer: {}", run->optimizer);
-  if (status.loss) print("loss: {:.6g}", *status.loss);
-  if (status.validation_loss) print("validation loss: {:.6g}", *status.validation_loss);
-  print("data: {}", run->data);
-}
+void inspect_model(const InspectRequest& request) { print_model(request.path); }
 
 void inspect_unsaved_run(const InspectRequest& request) {
   print("{}: a run that has not saved a checkpoint yet", request.path);

@@ -27,15 +27,6 @@ std::string version() {
   return fmt::format("tapegrad {}\nback ends: {}", TAPEGRAD_VERSION, back_ends);
 }
 
-const std::vector<Command>& commands() {
-  static const std::vector<Command> all = {
-      train_command(),       sample_command(), apply_command(),
-      reconstruct_command(), encode_command(), decode_command(),
-      evaluate_command(),    export_command(), inspect_command(),
-  };
-  return all;
-}
-
 /// The flag for an option that the library names in a message.
 std::string spelling(std::string_view name) {
   if (name == "width and height") return flag_of("size");
@@ -56,6 +47,16 @@ int run(int argc, const char* const* argv) {
 }
 
 }  // namespace
+
+const std::vector<Command>& commands() {
+  static const std::vector<Command> all = {
+      train_command(),   sample_command(),     apply_command(),    reconstruct_command(),
+      encode_command(),  decode_command(),     evaluate_command(), export_command(),
+      inspect_command(), completion_command(),
+  };
+  return all;
+}
+
 }  // namespace tapegrad::cli
 
 int main(int argc, char** argv) {

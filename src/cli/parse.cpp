@@ -10,9 +10,11 @@ namespace {
 void add_option(CLI::App& app, const Option& option) {
   const std::string flag = flag_of(option.name);
   if (option.value.empty()) {
-    app.add_flag_callback(
-           flag, [&option] { option.set("true"); }, option.help)
-        ->disable_flag_override();
+    // "--flip=false" turns off what a settings file has turned on.
+    app.add_flag_function(
+           flag, [&option](int64_t count) { option.set(count > 0 ? "true" : "false"); },
+           option.help)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
     return;
   }
   const CLI::callback_t take = [&option](const CLI::results_t& values) {
@@ -32,6 +34,16 @@ std::string flag_of(std::string_view option) {
   if (std::isupper(name[0]) != 0) return name;
   std::ranges::replace(name, '_', '-');
   return "--" + name;
+}
+
+std::string shell_quoted(const std::string& word) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("+,-./_").find(c) != std::string::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
+  return quoted + "'";
 }
 
 const Command* parse(const std::vector<Command>& commands,

@@ -78,34 +78,39 @@ int run(const TrainOptions& options) {
   }
 }
 
-/// The flags of all tasks, each once. Two tasks may read one differently, so they only take note.
-std::vector<Option> task_options(std::map<std::string, std::string>& given) {
-  std::vector<Option> all;
-  std::map<std::string, std::vector<std::string>> owners;
+using Given = std::map<std::string, std::string>;
+
+/// The flags of the run and of all tasks, each once. They only take note, since what one means may
+/// depend on the task, and a file's settings come first.
+std::vector<Option> noting_options(Given& given) {
   TrainOptions unused;
+  std::string config;
+  std::vector<Option> all = joined(
+      {{text_option("config", "FILE.toml", config,
+                    "Settings under the names of these flags, which win. Each run writes its own")},
+       train::run_options(unused)});
+  std::map<std::string, std::vector<std::string>> owners;
+  std::vector<std::string> tasks;
   for (const train::TaskType& task : train::task_types()) {
-    for (const Option& option : task.options(unused)) {
-      owners[option.name].push_back(task.name);
-      if (owners[option.name].size() > 1) continue;
-      all.push_back(
-          {option.name, option.value, option.help,
-           [&given, name = option.name](const std::string& text) { given[name] = text; }});
-    }
+    tasks.push_back(task.name);
+    all = joined({all, task.options(unused)});
+    for (const Option& option : task.options(unused)) owners[option.name].push_back(task.name);
   }
-  for (Option& option : all)
-    option.help += fmt::format(" [{}]", fmt::join(owners[option.name], ", "));
+  all.insert(all.begin(), {"TASK", fmt::to_string(fmt::join(tasks, "|")), "What to learn"});
+  for (Option& option : all) {
+    if (owners.contains(option.name))
+      option.help += fmt::format(" [{}]", fmt::join(owners[option.name], ", "));
+    const std::string name = option.name == "TASK" ? "task" : option.name;
+    option = {option.name, option.value, option.help + (option.required ? " (required)" : ""),
+              [&given, name](const std::string& text) { given[name] = text; }};
+  }
   return all;
 }
 
-/// The chosen task reads what it knows. The rest goes to any other, for the library to refuse.
-TrainOptions with_task_options(TrainOptions options, std::map<std::string, std::string> given) {
-  std::vector<train::TaskType> tasks = train::task_types();
-  std::ranges::partition(tasks, [&](const auto& task) { return task.name == options.task; });
-  for (const train::TaskType& task : tasks) {
-    for (const Option& option : task.options(options)) {
-      if (const auto text = given.extract(option.name)) option.set(text.mapped());
-    }
-  }
+TrainOptions options_of(Given given) {
+  const auto config = given.extract("config");
+  require_usage(!config || !config.mapped().empty(), "--config must name a file");
+  TrainOptions options = train::read_options(config ? config.mapped() : "", given);
   require_usage(options.label_pattern.empty() || options.conditional,
                 "--label-pattern needs --conditional");
   return options;
@@ -114,18 +119,12 @@ TrainOptions with_task_options(TrainOptions options, std::map<std::string, std::
 }  // namespace
 
 Command train_command() {
-  const auto request = std::make_shared<TrainOptions>();
-  const auto given = std::make_shared<std::map<std::string, std::string>>();
-  std::vector<std::pair<std::string, std::string>> names;
-  for (const train::TaskType& task : train::task_types()) names.emplace_back(task.name, task.name);
-  return {
-      .name = "train",
-      .summary = "Train a model on a folder or a file of data",
-      .example = "tapegrad train image --data sprites --out runs/sprites --conditional",
-      .options = joined({{required(choice_option("TASK", request->task, names, "What to learn"))},
-                         train::run_options(*request),
-                         task_options(*given)}),
-      .run = [=] { return run(with_task_options(*request, *given)); }};
+  const auto given = std::make_shared<Given>();
+  return {.name = "train",
+          .summary = "Train a model on a folder or a file of data",
+          .example = "tapegrad train image --data sprites --out runs/sprites --conditional",
+          .options = noting_options(*given),
+          .run = [given] { return run(options_of(*given)); }};
 }
 
 }  // namespace tapegrad::cli

@@ -1,7 +1,7 @@
 #pragma once
 
 // What is slow to load or optional is in libraries in the folder of libtapegrad.so: "cuda",
-// "ffmpeg", "mpi", "nccl" and "tiff".
+// "ffmpeg", "mpi", "nccl", "onnx" and "tiff".
 
 namespace tapegrad {
 

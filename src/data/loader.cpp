@@ -37,7 +37,7 @@ int64_t shuffled(int64_t index, int64_t size, uint64_t seed, uint64_t epoch) {
 Batch& Batch::operator=(const Batch& other) {
   if (this == &other) return *this;
   std::erase_if(*this, [&](const auto& entry) { return !other.contains(entry.first); });
-  for (const auto& [name, tensor] : other) (*this)[name] = tensor;
+  for (const auto& [name, tensor] : other) insert_or_assign(name, tensor);
   indices = other.indices;
   step = other.step;
   return *this;

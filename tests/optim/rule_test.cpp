@@ -159,7 +159,7 @@ TEST(MixedRules, ShareOneNormAndOneDecisionToSkip) {
   const Tensor a = test::leaf({0});
   const Tensor b = test::leaf({0});
   Optimizer optimizer({a}, LionRule(1), {.max_grad_norm = 1, .ema = EmaOptions{}});
-  optimizer.add_group({b}, SGDRule({.lr = 2, .momentum = 0.5}));
+  optimizer.add_param_group({b}, SGDRule({.lr = 2, .momentum = 0.5}));
   EXPECT_EQ(optimizer.group_count(), 2U);
   const auto step_along = [&](double for_a, double for_b) {
     a.set_grad(tensor({for_a}));
@@ -183,7 +183,7 @@ TEST(MixedRules, LoadOnlyAStateWithTheSameRuleInEachGroup) {
   const Tensor b = test::leaf({0});
   const auto with_second = [&](const auto& rule) {
     Optimizer optimizer({a}, AdamWRule());
-    optimizer.add_group({b}, rule);
+    optimizer.add_param_group({b}, rule);
     return optimizer;
   };
   Optimizer mixed = with_second(AdamRule());

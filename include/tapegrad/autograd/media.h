@@ -48,7 +48,7 @@ Tensor make_grid(const Tensor& images, const GridOptions& options = {});
 void save_image(const std::string& path, const Tensor& image, const GridOptions& options = {});
 
 struct Clip {
-  /// (channels, frames), with full scale at 1.
+  /// (channels, samples), with full scale at 1.
   Tensor samples = {};
   int sample_rate = 0;
 };
@@ -62,8 +62,8 @@ struct LoadAudioOptions {
 /// Reads WAV, FLAC, Ogg, MP3, AIFF, M4A, WebM and more. Channels in opposite phase do not cancel.
 Clip load_audio(const std::string& path, const LoadAudioOptions& options = {});
 
-/// Writes (frames) or (channels, frames) as .wav, .flac, .aiff, .ogg or .mp3. Integers end at full
-/// scale, and clipping there gets a warning. A FLAC has at most 24 bits.
+/// Writes (samples) or (channels, samples) as .wav, .flac, .aiff, .ogg or .mp3. Integers end at
+/// full scale, and clipping there gets a warning. A FLAC has at most 24 bits.
 void save_audio(const std::string& path, const Tensor& samples, int sample_rate,
                 SampleFormat format = SampleFormat::int16);
 

@@ -10,6 +10,7 @@
 namespace tapegrad {
 
 /// An op's inputs, as a braced list or a vector. Undefined ones count, and get no gradient.
+/// It only refers to them, and so serves as a parameter alone.
 struct Inputs : std::span<const Tensor> {
   Inputs(std::initializer_list<Tensor> list) : span(list.begin(), list.size()) {}
   Inputs(const std::vector<Tensor>& list) : span(list) {}
@@ -26,6 +27,7 @@ struct Tangent {
   /// What the tape keeps for the rule's x.
   enum class Reads : uint8_t { nothing, inputs, results };
   using Rule = std::function<std::vector<Tensor>(Inputs x, Inputs v)>;
+  using Unfused = std::function<std::vector<Tensor>(Inputs x)>;
 
   Tangent() = default;
   template <std::invocable<Inputs, Inputs> Function>
@@ -37,6 +39,8 @@ struct Tangent {
 
   Rule rule;
   Reads reads = Reads::nothing;
+  /// The op itself in other ops, if that is known. It is what save_onnx() writes for it.
+  Unfused unfused;
 };
 
 /// The tangent of an op that is linear in its first input, and so is the op itself.
@@ -47,6 +51,6 @@ Tangent linear_tangent(Op op) {
 }
 
 /// The tangent of a fused op, derived from the same function in ops that have theirs.
-Tangent tangent_of(std::function<std::vector<Tensor>(Inputs x)> unfused);
+Tangent tangent_of(Tangent::Unfused unfused);
 
 }  // namespace tapegrad

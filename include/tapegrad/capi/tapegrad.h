@@ -297,7 +297,8 @@ typedef struct {
   const double* guidance;
   /// Unit normal noise (N, channels, height, width) to start from.
   const DLTensor* noise;
-  /// Makes variations of this sample, which stray by `strength`, from 0 to 1.
+  /// Makes variations of this sample, which stray by `strength`, from 0 to 1. That has no default:
+  /// 0 keeps the sample, and 0.6 is usual.
   const DLTensor* from;
   double strength;
   /// Called on the calling thread after each step. It returns false to cancel.

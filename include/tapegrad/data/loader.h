@@ -23,14 +23,16 @@ struct Batch : NamedTensors {
   Batch& operator=(const Batch& other);
   ~Batch() = default;
 
+  /// A name that is not there is an Error. Add one with insert_or_assign().
+  const Tensor& operator[](const std::string& name) const { return NamedTensors::operator[](name); }
   /// Items [first, first + count) of it.
   Batch part(int64_t first, int64_t count) const;
 
   /// The items, as float32. Use the name that reads well.
-  Tensor& images = (*this)["images"];
+  Tensor& images = StateDict::operator[]("images");
   Tensor& clips = images;
   /// int64, or undefined if the data set has no classes.
-  Tensor& labels = (*this)["labels"];
+  Tensor& labels = StateDict::operator[]("labels");
   /// Which items these are.
   std::vector<int64_t> indices;
   /// Counted from 0.

@@ -34,6 +34,11 @@ struct Option {
   std::function<Json()> get = {};
   bool required = false;
 
+  /// Whether its value names a file or a folder.
+  bool is_path() const {
+    return value == "PATH" || value == "MODEL" || value == "RUN" || value.starts_with("FILE");
+  }
+
   /// Throws "NAME must be EXPECTED, but is GIVEN".
   [[noreturn]] static void reject(const std::string& name, const std::string& expected,
                                   const std::string& given);

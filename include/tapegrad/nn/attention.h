@@ -42,19 +42,12 @@ class MultiheadAttention : public Layer {
   /// The query is (N, L, width), the key (N, S, kdim) and the value (N, S, vdim).
   Tensor forward(const Tensor& query, const Tensor& key, const Tensor& value,
                  const AttendOptions& options = {}) const;
-  template <std::same_as<AttentionOptions> OfTheOp>
-  Tensor forward(const Tensor& query, const Tensor& key, const Tensor& value,
-                 const OfTheOp& options) const {
-    return forward(query, key, value, {options.mask, options.is_causal});
-  }
   /// Self-attention.
   Tensor forward(const Tensor& x) const override { return forward(x, x, x); }
 
   using Layer::operator();
-  /// It takes an AttentionOptions, too.
-  template <class Options = AttendOptions>
   Tensor operator()(const Tensor& query, const Tensor& key, const Tensor& value,
-                    const Options& options = {}) const {
+                    const AttendOptions& options = {}) const {
     // Self-attention stays that when a hook replaces the query.
     return call(query, [&](const Tensor& x) {
       return forward(x, key.is_same(query) ? x : key, value.is_same(query) ? x : value, options);

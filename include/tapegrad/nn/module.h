@@ -16,7 +16,7 @@ namespace tapegrad {
 
 using StateDict = std::map<std::string, Tensor>;
 
-/// A StateDict in which reading a name that is not there is an Error that lists the others.
+/// A StateDict. Where it is const, a name that is not there is an Error that lists the others.
 struct NamedTensors : StateDict {
   using StateDict::StateDict;
   using StateDict::operator[];
@@ -128,6 +128,7 @@ class Module {
     return static_cast<M&>(adopt(std::move(name), std::make_unique<M>(std::move(child))));
   }
 
+  /// The same for a child whose type is known only at run time.
   Module& adopt(std::string name, std::unique_ptr<Module> child);
 
   /// Assigning another parameter to the result ties the two. An undefined tensor holds a place.
@@ -140,6 +141,7 @@ class Module {
     set_builder(typeid(M), [args...] { return std::make_unique<M>(args...); });
   }
 
+  /// For a function that is not called through Callable, and so is not checked there.
   void require_not_moved() const;
 
   size_t child_count() const;

@@ -7,7 +7,7 @@
 
 namespace tapegrad::nn {
 
-struct ResBlockOptions {
+struct ResBlockLayerOptions {
   /// The width of the embedding that forward takes, or 0 for none.
   int64_t time_channels = 0;
   int64_t groups = 32;
@@ -20,7 +20,7 @@ struct ResBlockOptions {
 /// The residual block of diffusion models, on the fused resblock op and with diffusers' names.
 class ResBlock : public Layer {
  public:
-  ResBlock(int64_t in_channels, int64_t out_channels, const ResBlockOptions& options = {});
+  ResBlock(int64_t in_channels, int64_t out_channels, const ResBlockLayerOptions& options = {});
 
   /// `time` is (N, time_channels), or (1, time_channels) for all. The block only projects it, so
   /// apply SiLU to it once beforehand.
@@ -43,7 +43,7 @@ class ResBlock : public Layer {
   /// The same through each child's own call, so that their hooks run.
   Tensor unfused(const Tensor& x, const ResblockParameters<Tensor>& time) const;
 
-  ResBlockOptions options_;
+  ResBlockLayerOptions options_;
 };
 
 }  // namespace tapegrad::nn

@@ -4,6 +4,9 @@
 
 #include "tapegrad/autograd/tensor.h"
 
+// These take the gradients as they are. With loss scaling those are still scaled, so clip with
+// StepOptions::max_grad_norm.
+
 namespace tapegrad::optim {
 
 /// Scales the gradients so that their joint norm is at most `max_norm`, and returns the norm that

@@ -48,11 +48,11 @@ struct MuonSplit {
   /// With `takes_first`, first layers count as hidden.
   explicit MuonSplit(const std::vector<nn::Module*>& models, bool takes_first = false);
 
-  /// The hidden layers' weights, with those of transposed convolutions apart.
+  /// The hidden layers' weights and adapters, with those of transposed convolutions apart.
   std::vector<Tensor> hidden;
   std::vector<Tensor> transposed;
   /// Embeddings, norms (the AdaLayerNorms too), biases, the first and last layers, filters of a
-  /// single channel, and whatever has no "weight" in its own name, such as an adapter.
+  /// single channel, and whatever else has no "weight" in its own name.
   std::vector<Tensor> rest;
 };
 

@@ -37,7 +37,7 @@ class Optimizer {
   template <std::derived_from<Rule> R>
   Optimizer(const std::vector<Tensor>& parameters, const R& rule, const StepOptions& step = {})
       : Optimizer(rule.name(), step) {
-    add_group(parameters, rule);
+    add_param_group(parameters, rule);
   }
   Optimizer(Optimizer&& other) noexcept;
   Optimizer& operator=(Optimizer&& other) noexcept;
@@ -45,7 +45,7 @@ class Optimizer {
 
   /// More parameters, with a rule of their own.
   template <std::derived_from<Rule> R>
-  void add_group(const std::vector<Tensor>& parameters, const R& rule) {
+  void add_param_group(const std::vector<Tensor>& parameters, const R& rule) {
     append_group(parameters, [rule] { return std::make_unique<R>(rule); });
   }
   size_t group_count() const;
@@ -110,9 +110,10 @@ class OptimizerOf : public Optimizer {
                        const StepOptions& step = {})
       : Optimizer(parameters, R(options), step) {}
 
+  using Optimizer::add_param_group;
   /// More parameters, with options of their own.
   void add_param_group(const std::vector<Tensor>& parameters, const Options& options) {
-    add_group(parameters, R(options));
+    add_param_group(parameters, R(options));
   }
 };
 

@@ -30,12 +30,17 @@ struct RunInfo {
   int64_t batch_size = 0;
   double lr = 0;
   uint64_t seed = 0;
-  /// The data set's fingerprint.
+  /// The data set's fingerprint. Where they are known, a line about it, and where it was.
   std::string data = {};
+  std::string about_data = {};
+  std::string data_path = {};
   /// The option's value. A task's own optimiser takes the place of "adamw".
   std::string optimizer = {};
   /// The rank of its adapters, if it trains only those.
   std::optional<int64_t> lora = {};
+  /// Task::remark of the latest validation, and the step of the best, or 0.
+  std::string remark = {};
+  int64_t best_step = 0;
 };
 
 /// Of a run or its checkpoint. Any other model has none.
@@ -57,6 +62,13 @@ Device choose_device(std::optional<Device> wanted = {});
 /// messages.
 Status fit(const TrainOptions& options, const Callbacks& callbacks = {},
            const TaskFactory& factory = make_task);
+
+/// The lines with which `fit` would introduce a new model. Nothing is trained or written.
+std::vector<std::string> preview(const TrainOptions& options,
+                                 const TaskFactory& factory = make_task);
+
+/// As in "40 seconds", "2.5 minutes" or "3.1 hours".
+std::string duration_text(double seconds);
 
 struct EvaluateOptions {
   /// Of data that is split, the held-out part is taken: `val/`, `test/`, `t10k-*` and the like.

@@ -40,6 +40,8 @@ struct TrainOptions {
   /// A budget in place of `steps`. The first steps are timed, and the run keeps the number that
   /// fits.
   std::optional<double> minutes = {};
+  /// The work that the network and the batch are chosen for: by default `minutes` times the cores.
+  std::optional<double> core_minutes = {};
   std::optional<int64_t> batch_size = {};
   std::optional<double> lr = {};
   /// "adamw", or "muon" for the hidden weights and AdamW for the rest.
@@ -49,18 +51,25 @@ struct TrainOptions {
   std::optional<int64_t> accumulate = {};
   std::optional<Objective> objective = {};
 
+  /// Learns classes: from sub-folders, a table, or the first group of `label_pattern` in each name.
   bool conditional = false;
   std::string label_pattern = {};
+  /// Learns tags, from the pictures' captions.
   bool captions = false;
+  /// Of the pictures, or of a clip's spectrogram.
   int64_t width = 0;
   int64_t height = 0;
   int64_t channels = 0;
+  /// Mirrors pictures at random.
   bool flip = false;
+  /// Cuts sprite sheets into cells of this size.
   int64_t cell_width = 0;
   int64_t cell_height = 0;
+  /// From 2 on, learns to enlarge pictures this many times.
   int64_t upscale = 0;
   ArrayOptions array = {};
   int sample_rate = 0;
+  /// The length of a sample, or of the segments that clips are cut into.
   double seconds = 0;
   /// For an effect: by how many samples `data` lags `input`. Unset, it is found.
   std::optional<int64_t> delay = {};
@@ -82,6 +91,9 @@ struct TrainOptions {
   /// Starts afresh in a folder that holds a run, unless `resume` continues it.
   bool overwrite = false;
 
+  /// The file that read_options() took these from, which the run never writes to.
+  std::string read_from = {};
+
   /// A task's options that have no field here, as in `{{"bit_rate", 4000}}`. Its model keeps them.
   std::map<std::string, Json> extra = {};
 
@@ -91,6 +103,11 @@ struct TrainOptions {
     return found == extra.end() || found->second.is_null() ? fallback : found->second.as<T>();
   }
 };
+
+/// Options from a TOML file, which may be "", and from text by name, which wins. "task" is one of
+/// the names. A path in the file leads from the file's folder. A wrong one is an OptionError.
+TrainOptions read_options(const std::string& file,
+                          const std::map<std::string, std::string>& given = {});
 
 /// The options that every task takes. A TaskType lists the others.
 std::vector<Option> run_options(TrainOptions& options);

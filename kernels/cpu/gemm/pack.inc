@@ -100,6 +100,12 @@ TAPEGRAD_INLINE void for_packs(int64_t length, const Visit& visit) {
   if (i < length) visit(i, length - i);
 }
 
+/// With `rest` in the lanes that a partial vector lacks.
+template <class Count>
+TAPEGRAD_INLINE Pack only_first(Count count, Pack x, double rest) {
+  return count == lanes ? x : select(hn::FirstN(Tag(), count), x, Pack(rest));
+}
+
 /// Calls visit(0) to visit(N - 1) without a loop, so that arrays of vectors live in registers. A
 /// visitor that takes `auto` gets the number as a constant expression.
 template <int N, class Visit>

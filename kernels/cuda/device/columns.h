@@ -12,9 +12,6 @@ namespace tapegrad::kernels::gpu {
 template <int Threads>
 class ColumnTile {
  public:
-  static constexpr int warps = Threads / warp_size;
-  static constexpr int most_columns = Threads;
-
   explicit ColumnTile(int64_t columns) {
     const int runs_log2 = std::bit_width(static_cast<uint32_t>(ceil_div(columns, run_length) - 1));
     width_log2_ = std::min(runs_log2, 2);

@@ -30,6 +30,7 @@
 #include "train/loop/pace.h"
 #include "train/loop/plan.h"
 #include "train/loop/stepper.h"
+#include "train/run/config_file.h"
 #include "train/run/run_folder.h"
 
 namespace tapegrad::train {
@@ -91,6 +92,8 @@ class Run {
         folder_(options_.out, processes_.is_first()),
         overfitting_(io::escaped(folder_.best_path())) {
     options_.device = device_;
+    options_.threads = num_threads();
+    options_.core_minutes = core_minutes_of(options_);
     // On a CPU the activations stay float32, and only products round.
     if (device_ == cpu) rounds_products_ = cpu_rounds(std::exchange(options_.precision, float32));
     if (processes_.is_first()) folder_.claim(options_);
@@ -121,6 +124,7 @@ class Run {
     if (processes_.is_first()) {
       folder_.open_metrics(position_.step, plan_.steps);
       folder_.note_data(options_.data);
+      config_->write();
     }
     task_->prepare(result(), device_);
     Loader loader(task_->data(),
@@ -173,6 +177,9 @@ class Run {
     task_ = factory(setup);
     settings_ = settings_of(*task_, setup.options);
     plan_ = make_plan(options_, *task_);
+    TrainOptions given = options_;
+    if (rounds_products_) given.precision = bfloat16;
+    config_.emplace(given, plan_);
   }
 
   void start(const TaskFactory& factory) {
@@ -200,6 +207,8 @@ class Run {
     SavedModel{.settings = saved.settings, .source = folder_.name()}.require_task(options_.task);
     build(factory, saved.settings);
     check_same_run(folder_.name(), saved, plan_, settings_);
+    config_->resume(saved.plan, plan_, saved.position.step);
+    if (plan_.minutes) config_->settle_steps(plan_.steps);
     make_stepper();
     stepper_->load_from(saved);
     position_ = saved.position;
@@ -211,11 +220,10 @@ class Run {
   }
 
   void introduce() const {
-    for (const std::string& line : task_->data()->describe()) say("data: " + line);
+    for (const std::string& line : described(*task_)) say(line);
     if (validator_) {
       for (const std::string& line : validator_->data().describe()) say("validation: " + line);
     }
-    for (const std::string& line : task_->describe()) say(line);
     say(text("model: {} parameters{}", task_->model().parameter_count(),
              options_.init.empty() ? "" : ", from " + io::escaped(options_.init)));
     if (plan_.lora) {
@@ -229,11 +237,8 @@ class Run {
                    rounds_products_ ? ", products in bfloat16" : "")
             : text("device: {}, {}", device_name(device_), options_.precision));
     if (processes_.size() > 1) say(text("{} processes share each batch", processes_.size()));
-    say(text("training: {}, batch size {}, learning rate {:g}{}{}",
-             is_budgeting() ? duration_text(60 * plan_.minutes.value_or(0))
-                            : text("{} steps", plan_.steps),
-             plan_.batch_size, plan_.lr, plan_.optimizer == "muon" ? ", Muon" : "",
-             position_.step > 0 ? text(", resumed at step {}", position_.step) : ""));
+    say(described(plan_, is_budgeting()) +
+        (position_.step > 0 ? text(", resumed at step {}", position_.step) : ""));
   }
 
   Status status() const {
@@ -354,7 +359,7 @@ class Run {
       const Figures figures =
           validator_ ? (*validator_)(weights) : measure_held_out(*task_, weights, device_);
       for (const auto& [name, mean] : figures) means["validation_" + name] = mean;
-      const std::string remark = task_->remark(figures);
+      const std::string& remark = position_.remark = task_->remark(figures);
       if (!remark.empty()) say(text("step {}, held out: {}", position_.step, remark));
     }
     position_.validation_loss = first_processes(means["validation_loss"]);
@@ -386,6 +391,8 @@ class Run {
     // The file is built in memory, and so takes the place of the step's idle buffers.
     allocator(cpu).release_cached();
     folder_.sync_metrics();
+    if (plan_.minutes) config_->settle_steps(plan_.steps);
+    config_->write();
     checkpoint.save(folder_.checkpoint_path());
     saved_step_ = position_.step;
   }
@@ -402,6 +409,7 @@ class Run {
   std::unique_ptr<Task> task_;
   ModelSettings settings_;
   Plan plan_;
+  std::optional<ConfigFile> config_;
   Position position_;
   std::optional<Stepper> stepper_;
   std::optional<Evaluator> validator_;

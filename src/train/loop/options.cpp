@@ -76,6 +76,8 @@ std::vector<Option> run_options(TrainOptions& options) {
                   "Data that is never trained on, for validation_loss"),
       number_option("steps", o.steps, "Steps in all (default: by the task and the data)", 1),
       number_option("minutes", o.minutes, "Take as many steps as fit into this time", 0, 1e7),
+      number_option("core_minutes", o.core_minutes,
+                    "Choose the network for this much work (default: the minutes times the cores)"),
       number_option("batch_size", o.batch_size,
                     "Samples in a step (default: by their size, up to 64)", 1),
       number_option("lr", o.lr, "The highest learning rate (default: by model and optimiser)"),

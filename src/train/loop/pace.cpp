@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/check.h"
+#include "tapegrad/train/fit.h"
 
 namespace tapegrad::train {
 

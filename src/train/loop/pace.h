@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <vector>
 
 namespace tapegrad::train {
@@ -27,8 +26,5 @@ class Pace {
   double window_;
   std::vector<double> laps_;
 };
-
-/// As in "40 seconds", "2.5 minutes" or "3.1 hours".
-std::string duration_text(double seconds);
 
 }  // namespace tapegrad::train

@@ -4,6 +4,9 @@
 
 #include "core/check.h"
 #include "io/file.h"
+#include "nn/module/borrowed_random.h"
+#include "tapegrad/core/threads.h"
+#include "tapegrad/train/fit.h"
 #include "train/loop/pace.h"
 
 namespace tapegrad::train {
@@ -54,6 +57,13 @@ std::map<std::string, Json> given_options(const OptionList& list, TrainOptions o
     if (given[option.name] == option.get()) given.erase(option.name);
   }
   return given;
+}
+
+std::optional<double> core_minutes_of(const TrainOptions& options) {
+  if (options.core_minutes || !options.minutes) return options.core_minutes;
+  constexpr int cores_of_a_gpu = 200;
+  const int each = options.device == cuda ? cores_of_a_gpu : num_threads();
+  return *options.minutes * each * Processes().size();
 }
 
 void check_options(const OptionList& list, TrainOptions options) {
@@ -107,6 +117,29 @@ ModelSettings settings_of(const Task& task, const TrainOptions& options) {
   return settings;
 }
 
+std::vector<std::string> described(const Task& task) {
+  std::vector<std::string> lines = task.data()->describe();
+  for (std::string& line : lines) line.insert(0, "data: ");
+  std::ranges::copy(task.describe(), std::back_inserter(lines));
+  return lines;
+}
+
+std::string described(const Plan& plan, bool by_minutes) {
+  return text(
+      "training: {}, batch size {}, learning rate {:g}{}",
+      by_minutes ? duration_text(60 * plan.minutes.value_or(0)) : text("{} steps", plan.steps),
+      plan.batch_size, plan.lr, plan.optimizer == "muon" ? ", Muon" : "");
+}
+
+std::vector<std::string> preview(const TrainOptions& options, const TaskFactory& factory) {
+  const BorrowedRandom random;
+  const std::unique_ptr<Task> task = factory(setup_from(options, {}));
+  std::vector<std::string> lines = described(*task);
+  lines.push_back(text("model: {} parameters", task->model().parameter_count()));
+  lines.push_back(described(make_plan(options, *task), options.minutes.has_value()));
+  return lines;
+}
+
 Plan make_plan(const TrainOptions& options, const Task& task) {
   const Recipe recipe = task.recipe();
   Plan plan = {.steps = options.steps.value_or(recipe.steps),
@@ -120,6 +153,10 @@ Plan make_plan(const TrainOptions& options, const Task& task) {
                .flip = options.flip,
                .label_pattern = options.label_pattern,
                .data = task.data()->fingerprint()};
+  for (const std::string& line : described(task)) {
+    if (!line.starts_with("data: ") || !plan.about_data.empty()) continue;
+    plan.about_data = line.substr(line.find(' ') + 1);
+  }
   if (recipe.prefers_muon) plan.optimizer = "muon";
   if (!options.optimizer.empty()) plan.optimizer = options.optimizer;
   require(plan.accumulate <= plan.batch_size,

@@ -1,5 +1,7 @@
 #include "train/run/checkpoint.h"
 
+#include <filesystem>
+
 #include "core/check.h"
 #include "io/file.h"
 #include "io/folder.h"
@@ -36,6 +38,8 @@ void for_each_later_field(C& checkpoint, const Visit& visit) {
   visit("optimizer", checkpoint.plan.optimizer);
   visit("minutes", checkpoint.plan.minutes);
   visit("lora", checkpoint.plan.lora);
+  visit("about_data", checkpoint.plan.about_data);
+  visit("remark", checkpoint.position.remark);
   visit("best_data", checkpoint.position.best_data);
   visit("best_loss", checkpoint.position.best_loss);
   visit("best_step", checkpoint.position.best_step);
@@ -92,7 +96,18 @@ std::optional<RunInfo> run_info(const std::string& model) {
   const Position& at = run.position;
   const Status status = {at.step, run.plan.steps, at.loss, at.validation_loss, at.seconds};
   const Plan& plan = run.plan;
-  return RunInfo{status, plan.batch_size, plan.lr, plan.seed, plan.data, plan.optimizer, plan.lora};
+  const std::string noted = std::filesystem::path(file).replace_filename(data_path_name);
+  return RunInfo{.status = status,
+                 .batch_size = plan.batch_size,
+                 .lr = plan.lr,
+                 .seed = plan.seed,
+                 .data = plan.data,
+                 .about_data = plan.about_data,
+                 .data_path = io::exists(noted) ? io::read_file(noted) : "",
+                 .optimizer = plan.optimizer,
+                 .lora = plan.lora,
+                 .remark = at.remark,
+                 .best_step = at.best_step};
 }
 
 }  // namespace tapegrad::train

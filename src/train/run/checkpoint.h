@@ -26,8 +26,9 @@ struct Plan {
   bool conditional = false;
   bool flip = false;
   std::string label_pattern = {};
-  /// The data set's fingerprint.
+  /// The data set's fingerprint, and a line about it for the user.
   std::string data = {};
+  std::string about_data = {};
 };
 
 /// How far it has got. Batches and noise follow from the seed and the step, so they need no state.
@@ -46,6 +47,8 @@ struct Position {
   std::optional<double> best_loss = {};
   int64_t best_step = 0;
   std::string best_data = {};
+  /// The task's, on the latest validation.
+  std::string remark = {};
 };
 
 /// All that resuming needs. docs/checkpoints.md has the format.

@@ -105,6 +105,8 @@ void RunFolder::claim(const TrainOptions& options) const {
                           data_path_name, "metrics.jsonl", "loss.svg", "samples"}) {
     outputs.claim(path_ + "/" + own);
   }
+  const std::string config = path_ + "/" + config_name;
+  if (!io::is_same_file(config, options.read_from)) outputs.reads(options.read_from).claim(config);
   if (is_own) return;
   require(!io::exists(path_ + "/model_index.json"),
           "{} holds a diffusers pipeline, which a run would hide; choose another `out`", name_);

@@ -4,6 +4,7 @@
 #include "nn/diffusion/config.h"
 #include "tapegrad/nn/models/dit.h"
 #include "tapegrad/nn/models/folded_unet.h"
+#include "tapegrad/nn/models/unet2d.h"
 
 namespace tapegrad::train {
 
@@ -117,7 +118,7 @@ Json NetworkChoice::network(const nn::UNet2dConfig& unet) const {
   Json config = changes_.has("_class_name") ? changes_
                 : base_network_             ? *base_network_
                                             : Json::parse(unet.to_json(), "UNet2d");
-  if (config["_class_name"] != "UNet2DModel") {
+  if (config["_class_name"] != nn::UNet2dConfig::class_name) {
     for (const auto& [key, value] : changes_.members()) config.set(key, value);
     if (config["_class_name"] != nn::DiTConfig::class_name) return config;
     // With diffusers' defaults for the keys that are left out.
@@ -161,7 +162,7 @@ DiffusionModel NetworkChoice::model(nn::Model parts, const Shape& shape,
           "other");
   if (defaults.patch > 1) {
     const Json name = config["_class_name"];
-    require((name == "UNet2DModel" || name == nn::FoldedUNet::class_name) &&
+    require((name == nn::UNet2dConfig::class_name || name == nn::FoldedUNet::class_name) &&
                 pipeline.schedule.objective == Objective::velocity,
             "train: `patch` is for a UNet whose `objective` is velocity");
     config.set("_class_name", nn::FoldedUNet::class_name).set("patch_size", defaults.patch);
@@ -192,7 +193,8 @@ DiffusionModel NetworkChoice::model(nn::Model parts, const Shape& shape,
   }
   // The library's own networks have checked their keys from their text.
   const Json name = config["_class_name"];
-  if (name != "UNet2DModel" && name != nn::DiTConfig::class_name) config.reject_unknown_keys();
+  if (name != nn::UNet2dConfig::class_name && name != nn::DiTConfig::class_name)
+    config.reject_unknown_keys();
   return DiffusionModel(std::move(parts), pipeline);
 }
 

@@ -10,10 +10,9 @@
 #include "core/check.h"
 #include "io/file.h"
 #include "tapegrad/autograd/ops/arithmetic.h"
-#include "tapegrad/core/threads.h"
 #include "tapegrad/nn/diffusion/input_picture.h"
 #include "tapegrad/nn/models/folded_unet.h"
-#include "tapegrad/train/processes.h"
+#include "train/loop/plan.h"
 
 namespace tapegrad::train {
 namespace {
@@ -35,10 +34,9 @@ int64_t default_steps(int64_t count) { return std::clamp<int64_t>(4 * count, 200
 const Scale& scale_of(const TrainOptions& options, int64_t count, int64_t places) {
   auto seen = static_cast<double>(options.steps.value_or(default_steps(count))) *
               static_cast<double>(options.batch_size.value_or(32));
-  if (options.minutes) {
+  if (const std::optional<double> work = core_minutes_of(options)) {
     constexpr double places_a_core_minute = 7.5e6;
-    const int cores = (options.device == cuda ? 200 : num_threads()) * Processes().size();
-    seen = *options.minutes * cores * places_a_core_minute / static_cast<double>(places);
+    seen = *work * places_a_core_minute / static_cast<double>(places);
   }
   // With few pictures, more would only learn them by heart sooner.
   seen = std::min(seen, 300 * static_cast<double>(count));

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "nn/audio/attack.h"
 #include "support/errors.h"
 #include "support/scratch.h"
 #include "support/sounds.h"

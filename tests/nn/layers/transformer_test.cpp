@@ -42,7 +42,7 @@ TEST(MultiheadAttention, JoinsItsMasksAndGivesTheBiasWhereAllIsMasked) {
     return attention(x, x, x,
                      {.is_causal = true, .key_padding_mask = tensor({{1, 0, 0}}, as_mask)});
   };
-  const AttentionOptions joined = {.mask = tensor({{0, 0, 0}, {0, 1, 0}, {0, 1, 1}}, as_mask)};
+  const AttendOptions joined = {.mask = tensor({{0, 0, 0}, {0, 1, 0}, {0, 1, 1}}, as_mask)};
   EXPECT_VALUES(attend(), attention(x, x, x, joined));
   EXPECT_VALUES(attend()[0][0], attention.out_proj.bias);
   const GradcheckResult check = gradcheck(attend, {x, attention.k_norm->weight});

@@ -62,7 +62,7 @@ TEST(Codec, KeepsTheLengthWithOddStrides) {
 TEST(AudioModels, HaveThePublishedSizes) {
   EXPECT_EQ(Codec().parameter_count(), 657'778);
   EXPECT_EQ(DiffWave().parameter_count(), 1'186'403);
-  EXPECT_EQ(CodecConfig().bit_rate(), 4000);
+  EXPECT_EQ(CodecConfig().tokens().bit_rate(), 4000);
 }
 
 TEST(AudioModels, HaveDefaultsForEveryRate) {

@@ -43,6 +43,15 @@ void Source::rewind() {
   handed_out_ = 0;
 }
 
+void Source::rewind(const std::vector<Tensor>& leaves) {
+  rewind();
+  for (size_t i = 0; Tensor & tensor : tensors_) {
+    if (i == leaves_.size() || !tensor.is_same(leaves_[i].tensor)) continue;
+    tensor = leaves_[i].tensor = leaves[i];
+    ++i;
+  }
+}
+
 int64_t Source::size(int64_t low, int64_t high) {
   return low + random_.next().below(high - low + 1, 0);
 }

@@ -43,6 +43,8 @@ class Source {
   explicit Source(const Setting& setting) : setting_(setting) { rewind(); }
 
   void rewind();
+  /// With these in place of the leaves.
+  void rewind(const std::vector<Tensor>& leaves);
   const std::vector<Leaf>& leaves() const { return leaves_; }
   bool wide() const { return setting_.wide; }
   /// What makes a factory follow the setting.

@@ -19,7 +19,8 @@ Tensor stft_magnitude(const Tensor& x, const StftOptions& options = {});
 Tensor istft(const Tensor& spectrum, const StftOptions& options = {},
              std::optional<int64_t> length = {});
 
-/// Slaney's filters have equal area, and HTK's equal height.
+/// Slaney's filters have equal area, and HTK's equal height. As in librosa, mel_filterbank() takes
+/// the first by default, and as in torchaudio, nn::MelSpectrogram takes the second.
 enum class MelScale : uint8_t { slaney, htk };
 
 struct MelFilterbankOptions {

@@ -45,6 +45,9 @@ class Synthesiser {
   Tensor operator()(const Spectra& block, int64_t first = 0, int64_t known = 0);
 
  private:
+  Spectra with_noise(const Spectra& block, int64_t first);
+
+  Spectra noise_;
   /// (channels, frames, bins, 2) of the latest block, each pair of length 1.
   Tensor phases_;
   int64_t first_ = 0;

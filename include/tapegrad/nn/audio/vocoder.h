@@ -39,6 +39,9 @@ class Vocoder {
   void reconstruct(const std::string& in, const std::string& out,
                    const VocodeOptions& options = {}) const;
 
+  /// Writes a graph that does to each of a batch what `speak` does to one channel.
+  void save_onnx(const std::string& path, const VocodeOptions& options = {}) const;
+
   const nn::LogMel& log_mel() const { return *log_mel_; }
   const nn::Component& network() const { return *network_; }
 

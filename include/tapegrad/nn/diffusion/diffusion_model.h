@@ -83,6 +83,7 @@ class DiffusionModel : public nn::Model {
   Tensor loss(const NamedTensors& batch, Random& random, Dtype precision = float32) const;
 
   /// The guided network for `count` samples, from number `offset` of those that `options` ask for.
+  /// This model must outlive it.
   Denoiser denoiser(const SampleOptions& options, int64_t offset, int64_t count) const;
 
   const nn::DenoisingNetwork& network() const { return *network_; }

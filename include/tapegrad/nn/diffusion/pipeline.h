@@ -24,7 +24,8 @@ struct SampleOptions {
   /// 1 is no guidance, by the class, the tags or a guide, and 0 ignores the class and the tags.
   std::optional<double> guidance = {};
   uint64_t seed = 0;
-  /// Makes variations of this sample (channels, height, width), or of one for each result.
+  /// Makes variations of this sample (channels, height, width) in [-1, 1], or of one for each
+  /// result.
   Tensor from = {};
   /// Draws `from` anew only where this (1, height, width) is above 0.5, and keeps the rest exactly.
   /// The two may have any size.
@@ -36,7 +37,8 @@ struct SampleOptions {
   int64_t width = 0;
   /// Makes pictures whose opposite edges meet without a seam.
   bool tile = false;
-  /// Unit normal noise (N, channels, height, width) to start from. It sets the count.
+  /// Unit normal noise (N, channels, height, width) to start from. It sets the count, and any
+  /// further noise is picked from it.
   Tensor noise = {};
   /// The number of the first sample. A sample depends on the seed and its number alone, so a long
   /// series can be made in several calls.
@@ -84,6 +86,9 @@ class Pipeline {
 
   /// For exporting, as in `pipeline.saved().save_diffusers("folder")`.
   SavedModel saved() const;
+  /// Writes the whole sampler as one graph, which gives what `sample` does with `raw`. Each of the
+  /// options' inputs is an example of one more that it takes. docs/onnx.md has the rest.
+  void save_onnx(const std::string& path, const SampleOptions& options = {}) const;
 
  private:
   ModelSettings settings_;

@@ -12,6 +12,7 @@
 
 namespace tapegrad {
 
+/// docs/diffusion.md compares them. Only ddpm adds noise, and ddim with an eta.
 enum class Sampler : uint8_t { ddpm, ddim, euler, heun, dpmpp_2m };
 
 /// Which of the training timesteps a sampler visits.
@@ -55,13 +56,11 @@ class Cancelled : public Error {
   using Error::Error;
 };
 
-/// How often each step is taken where there is a mask.
-inline constexpr int rounds_under_a_mask = 5;
-
 struct DenoiseOptions {
   /// Data to start part-way from, which broadcasts to the noise.
   Tensor from = {};
-  /// Where this is 0, `from` is kept, and the rest is drawn to fit it. It broadcasts, too.
+  /// Draws anew where this is above 0.5, to fit the rest of `from`, which is kept. It broadcasts,
+  /// too, and usually goes with a strength of 1.
   Tensor mask = {};
   /// The share of the steps that `from` goes through: 0 keeps it, and 1 keeps next to nothing.
   double strength = 0.6;
@@ -69,6 +68,8 @@ struct DenoiseOptions {
   Random& random = default_random();
   /// Called after each step.
   Progress progress = {};
+  /// Gives that noise in place of `random`, unless there is a mask.
+  std::function<Tensor()> fresh_noise = {};
 };
 
 /// Turns unit normal `noise` (N, ...) into samples.
@@ -85,8 +86,10 @@ std::vector<NoiseLevel> sampling_levels(const NoiseSchedule& schedule,
 struct SolveOptions {
   /// Improves each of the model's guesses at the data, from what else is known about it.
   std::function<Tensor(const Tensor& data)> correct = {};
+  /// These are as in DenoiseOptions.
   Random& random = default_random();
   Progress progress = {};
+  std::function<Tensor()> fresh_noise = {};
 };
 
 /// Takes x from the first of any falling `levels` to the last. The spacing options play no part.

@@ -39,7 +39,6 @@ struct CodecConfig {
   int64_t hop() const;
   TokenFormat tokens() const { return {sample_rate, hop(), codebooks, codebook_size}; }
   /// Bits per second of one channel.
-  double bit_rate() const { return tokens().bit_rate(); }
   /// How many frames on either side can change a frame's tokens, or its decoded samples.
   int64_t context_frames() const;
 

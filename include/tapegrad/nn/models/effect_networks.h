@@ -24,6 +24,10 @@ class EffectNetwork : public Component {
 
   int sample_rate() const { return sample_rate_; }
 
+  /// Writes a graph that plays as an Effect does. One that `streams` takes sound in blocks, with
+  /// the state that the block before has left.
+  void save_onnx(const std::string& path, bool streams = false) const;
+
  protected:
   explicit EffectNetwork(const Json& config);
 
@@ -39,6 +43,7 @@ class EffectNetwork : public Component {
   double output_gain_;
 };
 
+/// Stacks of dilated convolutions, whose results add up.
 class WaveNet : public EffectNetwork {
  public:
   static constexpr const char* class_name = "WaveNet";
@@ -77,6 +82,7 @@ class WaveNet : public EffectNetwork {
   int64_t context_ = 0;
 };
 
+/// LSTM layers that take one sample at a time, and a linear head.
 class LstmEffect : public EffectNetwork {
  public:
   static constexpr const char* class_name = "LstmEffect";

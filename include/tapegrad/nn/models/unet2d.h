@@ -11,6 +11,8 @@ namespace tapegrad::nn {
 
 /// The keys of diffusers' UNet2DModel, with its defaults.
 struct UNet2dConfig {
+  static constexpr const char* class_name = "UNet2DModel";
+
   /// The images' side, or their height and width. It only tells a sampler what to make.
   Dims sample_size = {};
   int64_t in_channels = 3;

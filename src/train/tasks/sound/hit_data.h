@@ -1,5 +1,6 @@
 #pragma once
 
+#include "nn/audio/attack.h"
 #include "tapegrad/nn/audio/hits.h"
 #include "train/tasks/sound/clip_tasks.h"
 
