@@ -35,8 +35,22 @@ inline Tensor looped(const Tensor& noise, int64_t first, int64_t count) {
   return index_select(noise, -2, ((rounds - floor(rounds)) * noise_frames).to(int64));
 }
 
+/// What the phases of a block are found from. Each is (channels, frames, bins).
+struct PhaseCues {
+  Tensor sizes;
+  /// Whole turns, with what Spectra leave out.
+  Tensor time_turns;
+  Tensor frequency_turns;
+  /// Phases (1, frames, bins, 2) that a bin is drawn to, `holds` times as hard as by its turn.
+  Tensor anchors;
+  Tensor holds;
+};
+
+/// A phase whose pulls all but cancel stays short, since its direction is mostly rounding error.
+inline constexpr float least_square = 0.25F;
+
 /// The phases (N, frames, bins, 2) of N clips, while a Tracer listens.
-Tensor traced_phases(const Tensor& sizes, const Tensor& time_turns, const Tensor& frequency_turns);
+Tensor traced_phases(const PhaseCues& cues);
 
 /// Fails unless each part has the shape of `like`.
 void check_spectra(const char* op, const Spectra& spectra, const Tensor& like);

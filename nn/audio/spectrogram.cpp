@@ -122,7 +122,9 @@ Tensor griffin_lim(const Tensor& magnitudes, const StftOptions& stft,
   const Tensor wanted = magnitudes.to(full_precision(magnitudes.dtype()));
   const int64_t frames = wanted.size(-1);
   const auto with_phases_of = [&](const Tensor& z) {
-    return istft(with_magnitudes(z, wanted), stft, options.length);
+    const Tensor sizes =
+        options.most_gain ? minimum(wanted, magnitude(z) * *options.most_gain) : wanted;
+    return istft(with_magnitudes(z, sizes), stft, options.length);
   };
 
   Random random(options.seed);

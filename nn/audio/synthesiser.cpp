@@ -24,10 +24,12 @@ T* row_of(const Tensor& x, int64_t channel, int64_t frame) {
 /// frame before, and to where the turns of the bins beside it do, as hard as both ends are loud.
 class PhaseTracker {
  public:
-  PhaseTracker(Tensor sizes, const Tensor& time_turns, const Tensor& frequency_turns, Tensor phases)
-      : sizes_(std::move(sizes)),
-        in_time_({cos(time_turns), sin(time_turns)}),
-        across_({cos(frequency_turns), sin(frequency_turns)}),
+  PhaseTracker(const PhaseCues& cues, Tensor phases)
+      : sizes_(cues.sizes.contiguous()),
+        in_time_(cues.time_turns.contiguous()),
+        across_(cues.frequency_turns.contiguous()),
+        anchors_(cues.anchors.contiguous()),
+        holds_(cues.holds.contiguous()),
         phases_(std::move(phases)),
         pulls_(sizes_.size(2)),
         weights_(sizes_.size(2)) {}
@@ -40,6 +42,8 @@ class PhaseTracker {
 
  private:
   struct Turns {
+    explicit Turns(const Tensor& angles) : cosines(cos(angles)), sines(sin(angles)) {}
+
     Tensor cosines;
     Tensor sines;
 
@@ -57,11 +61,15 @@ class PhaseTracker {
     const float* sizes_before = row_of<float>(sizes_, channel, before);
     const Phase* phases_before = row_of<Phase>(phases_, channel, before);
     const auto turn = in_time_.row(channel, frame);
+    const Phase* anchors = row_of<Phase>(anchors_, 0, frame);
+    const float* holds = row_of<float>(holds_, channel, frame);
     for (int64_t k = 0; k < std::ssize(pulls_); ++k) {
-      weights_[k] = sizes[k] * sizes_before[k];
+      const float weight = sizes[k] * sizes_before[k];
       // A clip starts from the phases of a click.
       const Phase click(k % 2 == 0 ? 1 : -1);
-      pulls_[k] = weights_[k] * (frame > 0 ? phases_before[k] * turn(k) : click);
+      pulls_[k] =
+          weight * ((frame > 0 ? phases_before[k] * turn(k) : click) + (holds[k] * anchors[k]));
+      weights_[k] = weight * (1 + holds[k]);
     }
   }
 
@@ -101,48 +109,57 @@ class PhaseTracker {
     }
     for (Phase& phase : std::span(phases, last + 1)) {
       const float square = (phase.real() * phase.real()) + (phase.imag() * phase.imag());
-      phase = square > 1e-20F ? phase * (1 / std::sqrt(square)) : Phase(1);
+      phase *= 1 / std::sqrt(std::max(square, least_square));
     }
   }
 
   Tensor sizes_;
   Turns in_time_;
   Turns across_;
+  Tensor anchors_;
+  Tensor holds_;
   Tensor phases_;
   std::vector<Phase> pulls_;
   std::vector<float> weights_;
 };
 
-/// The turns of white noise, each by the shortest way.
-Spectra noise_turns(int64_t hop, const TensorOptions& options) {
+/// The turns of white noise, each by the shortest way, and its phases as pairs side by side.
+std::array<Tensor, 3> noise_of(int64_t hop) {
   Random random;
-  const Spectra noise = Spectra::of(randn({noise_frames, hop}, random, options).view({1, -1}), hop);
+  const Tensor white = randn({noise_frames, hop}, random).view({1, -1});
+  const Spectra noise = Spectra::of(white, hop);
   const auto shortest = [](const Tensor& turns) {
-    const Tensor whole = round(turns / (2 * std::numbers::pi));
-    // Without its history, since a graph that computed it might round a half turn the other way.
-    return Tensor(weighted_sum(1, turns, -2 * std::numbers::pi, whole).array());
+    return weighted_sum(1, turns, -2 * std::numbers::pi, round(turns / (2 * std::numbers::pi)));
   };
-  return {.time_turns = shortest(noise.time_turns),
-          .frequency_turns = shortest(noise.frequency_turns)};
+  const Tensor z = stft(white, spectra_stft(hop)).transpose(1, 2).narrow(1, 0, noise_frames);
+  std::array parts = {shortest(noise.time_turns), shortest(noise.frequency_turns),
+                      with_magnitudes(z, ones_like(noise.levels)).flatten(2)};
+  // Without their history, since a graph that computed them might round a half turn the other way.
+  for (Tensor& part : parts) part = Tensor(part.array());
+  return parts;
+}
+
+// A network can only give the mean of noise, which would ring like metal. So where it is in doubt,
+// it gets the turns of real noise, which depend only on a frame's place in the clip, and is held to
+// that noise's phases. Rounding errors then die away, where they would grow into another wave.
+PhaseCues cues_of(const Spectra& block, const std::array<Tensor, 3>& noise, int64_t first) {
+  const auto here = [](const Tensor& x) { return x.to({.dtype = float32, .device = cpu}); };
+  const auto now = [&](const Tensor& all) { return looped(all, first, block.levels.size(1)); };
+  // An untrained network says anything, and products of these must stay finite.
+  const Tensor sizes = exp(clamp(here(block.levels), -16, 2));
+  // The best guess at white noise misses by about 0.36.
+  const Tensor shares =
+      block.doubts.defined() ? clamp((here(block.doubts) - 0.28) / 0.08, 0, 1) : zeros_like(sizes);
+  return {.sizes = sizes,
+          .time_turns = addcmul(here(block.time_turns) + own_turns(sizes), shares, now(noise[0])),
+          .frequency_turns =
+              addcmul(here(block.frequency_turns) + std::numbers::pi, shares, now(noise[1])),
+          .anchors = now(noise[2]).unflatten(2, {-1, 2}),
+          // Never quite 0, so that a phase that has faded comes back.
+          .holds = (2 * shares) + 1e-4};
 }
 
 }  // namespace
-
-// A network can only give the mean of noise, which would ring like metal. So where it is in doubt,
-// it gets the turns of real noise, which depend only on a frame's place in the clip.
-Spectra Synthesiser::with_noise(const Spectra& block, int64_t first) {
-  if (!block.doubts.defined()) return block;
-  const Tensor& levels = block.levels;
-  if (!noise_.time_turns.defined() || noise_.time_turns.size(2) != levels.size(2))
-    noise_ = noise_turns(levels.size(2) / 2, levels.options());
-  // The best guess at white noise misses by about 0.36.
-  const Tensor shares = clamp((block.doubts - 0.28) / 0.08, 0, 1);
-  const auto share_of = [&](const Tensor& noise) {
-    return shares * looped(noise, first, levels.size(1));
-  };
-  return {levels, block.time_turns + share_of(noise_.time_turns),
-          block.frequency_turns + share_of(noise_.frequency_turns)};
-}
 
 Tensor Synthesiser::operator()(const Spectra& block, int64_t first, int64_t known) {
   check_spectra("Synthesiser", block, block.levels);
@@ -160,16 +177,13 @@ Tensor Synthesiser::operator()(const Spectra& block, int64_t first, int64_t know
             "Synthesiser: the {} frames from {} on were not in the block before", known, first);
     phases.narrow(1, 0, known).copy_(phases_.narrow(1, first - first_, known));
   }
-  const Spectra rough = with_noise(block, first);
-  const auto here = [](const Tensor& x) { return x.to({.dtype = float32, .device = cpu}); };
-  // An untrained network says anything, and products of these must stay finite.
-  const Tensor sizes = exp(clamp(here(rough.levels), -16, 2)).contiguous();
-  const Tensor in_time = (here(rough.time_turns) + own_turns(sizes)).contiguous();
-  const Tensor across = (here(rough.frequency_turns) + std::numbers::pi).contiguous();
+  const int64_t hop = bins / 2;
+  if (!noise_[0].defined() || noise_[0].size(2) != bins) noise_ = noise_of(hop);
+  const PhaseCues cues = cues_of(block, noise_, first);
   if (onnx::Tracer::current() != nullptr) {
-    phases = traced_phases(sizes, in_time, across);
+    phases = traced_phases(cues);
   } else {
-    PhaseTracker tracker(sizes, in_time, across, phases);
+    PhaseTracker tracker(cues, phases);
     for (int64_t channel = 0; channel < channels; ++channel) {
       for (int64_t frame = known; frame < frames; ++frame) tracker.track(channel, frame);
     }
@@ -177,12 +191,13 @@ Tensor Synthesiser::operator()(const Spectra& block, int64_t first, int64_t know
   phases_ = phases;
   first_ = first;
 
-  const int64_t hop = bins / 2;
-  return griffin_lim((sizes * full_scale(hop)).transpose(1, 2), spectra_stft(hop),
+  const Tensor magnitudes = cues.sizes * full_scale(hop);
+  return griffin_lim(magnitudes.transpose(1, 2), spectra_stft(hop),
                      {.iterations = rounds,
                       .momentum = 0.8,
                       .length = frames * hop,
-                      .phases = phases.transpose(1, 2)});
+                      .phases = (phases * magnitudes.unsqueeze(3)).transpose(1, 2),
+                      .most_gain = 4});
 }
 
 }  // namespace tapegrad::nn

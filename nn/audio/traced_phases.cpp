@@ -11,6 +11,7 @@ struct Complex {
   Tensor re;
   Tensor im;
 
+  Complex plus(const Complex& b) const { return {re + b.re, im + b.im}; }
   Complex times(const Complex& b) const {
     return {(re * b.re) - (im * b.im), (re * b.im) + (im * b.re)};
   }
@@ -23,8 +24,7 @@ struct Complex {
 /// takes a few ops on all bins, and not a few on each.
 Complex chained(Complex x, Complex links, int64_t step) {
   for (int64_t by = step; std::abs(by) < x.re.size(-1); by *= 2) {
-    const Complex passed = links.times(x.shifted(by));
-    x = {x.re + passed.re, x.im + passed.im};
+    x = x.plus(links.times(x.shifted(by)));
     links = links.times(links.shifted(by));
   }
   return x;
@@ -40,22 +40,24 @@ Tensor chained_weights(onnx::Tracer& tracer, const Tensor& own, const Tensor& li
       {1, 2, 0});
 }
 
+/// A frame has the pulls of its turns and its anchors, the links between its bins, and its shares.
 std::vector<Tensor> next_phases(Inputs before, Inputs frame) {
-  const Complex pulls = Complex{before[0], before[1]}.times(Complex{frame[0], frame[1]});
-  const Complex up = chained(pulls, {frame[2], frame[3]}, 1);
-  const auto [re, im] = chained(up.times(frame[4]), Complex{frame[2], -frame[3]}.shifted(-1), -1);
-  const Tensor squares = square(re) + square(im);
-  const Tensor is_clear = squares > 1e-20;
-  return {where(is_clear, re * rsqrt(squares), 1), where(is_clear, im * rsqrt(squares), 0)};
+  const Complex turned = Complex{before[0], before[1]}.times(Complex{frame[0], frame[1]});
+  const Complex up = chained(turned.plus({frame[2], frame[3]}), {frame[4], frame[5]}, 1);
+  const auto [re, im] = chained(up.times(frame[6]), Complex{frame[4], -frame[5]}.shifted(-1), -1);
+  const Tensor gain = rsqrt((square(re) + square(im)).clamp(least_square));
+  return {re * gain, im * gain};
 }
 
 }  // namespace
 
-Tensor traced_phases(const Tensor& sizes, const Tensor& time_turns, const Tensor& frequency_turns) {
+Tensor traced_phases(const PhaseCues& cues) {
   onnx::Tracer& tracer = *onnx::Tracer::current();
+  const auto& [sizes, time_turns, frequency_turns, anchors, holds] = cues;
   const Tensor own = sizes * cat({sizes.slice(1, 0, 1), sizes.slice(1, 0, -1)}, 1);
+  const Tensor held = own * holds;
   const Tensor links = sizes * pad(sizes, {1, -1});
-  const Tensor shares = 1 / (chained_weights(tracer, own, links) + pad(links, {-1, 1}));
+  const Tensor shares = 1 / (chained_weights(tracer, own + held, links) + pad(links, {-1, 1}));
   const Tensor passed = links * pad(shares, {1, -1});
   // The first frame has the phases of a click.
   const Tensor turns = pad(time_turns.slice(1, 1), {0, 0, 1, 0});
@@ -63,8 +65,13 @@ Tensor traced_phases(const Tensor& sizes, const Tensor& time_turns, const Tensor
   const Tensor halves = arange(frame[1], sizes.options()) / 2;
   const Tensor click = (1 - (4 * (halves - floor(halves)))).expand(frame);
 
-  std::vector<Tensor> frames = {own * cos(turns), own * sin(turns), passed * cos(frequency_turns),
-                                passed * sin(frequency_turns), shares};
+  std::vector<Tensor> frames = {own * cos(turns),
+                                own * sin(turns),
+                                held * anchors.select(3, 0),
+                                held * anchors.select(3, 1),
+                                passed * cos(frequency_turns),
+                                passed * sin(frequency_turns),
+                                shares};
   for (Tensor& part : frames) part = part.transpose(0, 1);
   return stack(tracer.loop({click, zeros(frame)}, frames, next_phases), 3).transpose(0, 1);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "tapegrad/autograd/ops/stft.h"
 
 namespace tapegrad::nn {
@@ -45,10 +47,8 @@ class Synthesiser {
   Tensor operator()(const Spectra& block, int64_t first = 0, int64_t known = 0);
 
  private:
-  Spectra with_noise(const Spectra& block, int64_t first);
-
-  Spectra noise_;
-  /// (channels, frames, bins, 2) of the latest block, each pair of length 1.
+  std::array<Tensor, 3> noise_;
+  /// (channels, frames, bins, 2) of the latest block, each pair of a length up to 1.
   Tensor phases_;
   int64_t first_ = 0;
 };

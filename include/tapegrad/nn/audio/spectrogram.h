@@ -50,6 +50,8 @@ struct GriffinLimOptions {
   uint64_t seed = 0;
   /// A spectrum, as stft gives it, whose phases to start from instead.
   Tensor phases = {};
+  /// How much a round may amplify a bin. With a limit, it does not blow rounding errors up.
+  std::optional<double> most_gain = {};
 };
 
 /// The spectrum z (..., 2) with its phases, but with these magnitudes (...). It is not recorded.
