@@ -156,7 +156,7 @@ PhaseCues cues_of(const Spectra& block, const std::array<Tensor, 3>& noise, int6
               addcmul(here(block.frequency_turns) + std::numbers::pi, shares, now(noise[1])),
           .anchors = now(noise[2]).unflatten(2, {-1, 2}),
           // Never quite 0, so that a phase that has faded comes back.
-          .holds = (2 * shares) + 1e-4};
+          .holds = (0.5 * shares) + 1e-4};
 }
 
 }  // namespace

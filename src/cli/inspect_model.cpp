@@ -88,7 +88,8 @@ Purpose purpose_of(const SavedModel& model) {
 std::string time_spent(const train::RunInfo& run) {
   const train::Status& status = run.status;
   return fmt::format(
-      "{} steps in {}{}{}", status.step, train::duration_text(status.seconds),
+      "{} step{} in {}{}{}", status.step, status.step == 1 ? "" : "s",
+      train::duration_text(status.seconds),
       run.lora ? fmt::format(", of adapters of rank {}", *run.lora) : "",
       status.finished() ? "" : fmt::format("; --resume goes on to {}", status.steps));
 }

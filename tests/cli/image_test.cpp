@@ -103,6 +103,18 @@ TEST_F(Images, SamplesFromNoiseAndFromAnImage) {
       equal(load_tensor(scratch / "y.npy")[2], load_image(image, {.channels = 4, .low = -1})));
 }
 
+TEST_F(Images, AGraphIsChosenByItsExtensionAndTakesOnlyItsOwnOptions) {
+  ASSERT_TRUE(run(train("run")).is(0));
+  const auto exported = [&](const std::string& out, const Arguments& flags) {
+    return run(Arguments{"export", scratch / "run", "--out", scratch / out} + flags);
+  };
+  EXPECT_TRUE(exported("a.onnx", {"--steps", "1"}).is(0));
+  EXPECT_NE(io::read_file(scratch / "a.onnx").find("Conv"), std::string::npos);
+  EXPECT_TRUE(exported("a.onnx", {"--steps", "1"}).is(1, {"--overwrite"}));
+  EXPECT_TRUE(exported("b.onnx", {"--stream"}).is(2, {"--stream does not apply"}));
+  EXPECT_TRUE(exported("b.safetensors", {"--steps", "1"}).is(2, {"--steps is for --format onnx"}));
+}
+
 TEST_F(Images, SamplesReplaceNothing) {
   ASSERT_TRUE(run(train("run")).is(0));
   const std::string picture = scratch / "sprites/elf/0.png";

@@ -2,6 +2,8 @@
 
 #include <sstream>
 
+#include <filesystem>
+
 #include "cli/program.h"
 #include "io/file.h"
 #include "io/folder.h"
@@ -51,7 +53,16 @@ TEST(Inspect, DescribesDataSetsAndRuns) {
   ASSERT_TRUE(run({"train", "image", "--data", scratch / "images", "--out", scratch / "run",
                    "--steps", "1", "--batch-size", "1", "--sample-every", "0"})
                   .is(0));
-  EXPECT_TRUE(prints({scratch / "run"}, {"image model", "parameters", "step 1 of 1"}));
+  EXPECT_TRUE(prints({scratch / "run"},
+                     {"image model that draws 8x8 pictures", "parameters", "Data      2 images",
+                      "Training  1 step in", "Result    loss", "step 1 of 1"}));
+  std::filesystem::rename(scratch / "run", scratch / "it's; a run");
+  EXPECT_TRUE(prints({scratch / "it's; a run"},
+                     {"Use       tapegrad sample '/", "/it'\\''s; a run' --out samples.png"}));
+  EXPECT_TRUE(prints({scratch / "images", "--conditional"},
+                     {"tapegrad train image --data", "--conditional", "network: UNet2DModel",
+                      "training: 2000 steps"}));
+  EXPECT_TRUE(prints({scratch / "clips"}, {"tapegrad train audio --data"}));
   scratch.write("young/metrics.jsonl", "{\"step\":10}\n{\"step\":20}\n{\"st");
   EXPECT_TRUE(prints({scratch / "young"}, {"not saved", "last logged: {\"step\":20}\n"}));
 }

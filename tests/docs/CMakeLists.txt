@@ -1,5 +1,5 @@
-# The code of these pages is compiled and run. The README's trains for minutes, and is only compiled.
-foreach(path README docs/architecture docs/tutorial docs/pytorch docs/processes)
+# The code of these pages is compiled and run. Those that train for minutes are only compiled.
+foreach(path README docs/guides/own-model docs/architecture docs/onnx docs/tutorial docs/pytorch docs/processes)
   cmake_path(GET path FILENAME page)
   set(markdown ${PROJECT_SOURCE_DIR}/${path}.md)
   set(extract ${CMAKE_CURRENT_SOURCE_DIR}/extract.cmake)
@@ -9,7 +9,7 @@ foreach(path README docs/architecture docs/tutorial docs/pytorch docs/processes)
   set_target_properties(docs_${page} PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
   target_compile_options(docs_${page} PRIVATE -Wno-unused)
   target_link_libraries(docs_${page} PRIVATE tapegrad)
-  if(NOT page STREQUAL "README")
+  if(NOT page MATCHES "README|own-model")
     add_test(NAME docs.${page} COMMAND docs_${page})
     set_tests_properties(docs.${page} PROPERTIES LABELS docs FAIL_REGULAR_EXPRESSION "warning:")
   endif()

@@ -108,6 +108,15 @@ TEST(Synthesiser, KeepsAPannedSoundInPhaseThoughItsTurnsErr) {
   EXPECT_LT(test::side_level(stack({made[0], 2 * made[1]})), -25);
 }
 
+TEST(Synthesiser, DoesNotGrowARoundingErrorIntoAnotherWave) {
+  const Shape shape = {1, 600, 65};
+  const Spectra rough = {randn(shape) - 4, 0.5 * randn(shape), 0.5 * randn(shape),
+                         full(shape, 0.4)};
+  Spectra nudged = rough;
+  nudged.time_turns = rough.time_turns + (1e-6 * randn(shape));
+  EXPECT_VALUES(Synthesiser()(nudged), Synthesiser()(rough), 2e-4);
+}
+
 TEST(Synthesiser, StaysFiniteWhateverANetworkSays) {
   manual_seed(1);
   const auto wild = [] { return 1e4 * randn({2, 20, 9}); };
