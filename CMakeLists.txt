@@ -21,7 +21,7 @@ compile_by_folder(tapegrad)
 add_library(tapegrad::tapegrad ALIAS tapegrad)
 target_compile_features(tapegrad PUBLIC cxx_std_20)
 target_include_directories(tapegrad PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-                                    PRIVATE ${TAPEGRAD_PRIVATE_INCLUDES})
+                                    PRIVATE ${TAPEGRAD_PRIVATE_INCLUDES} ${TOML_INCLUDE_DIRS})
 
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernels/cpu/*.cpp)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "$<$<OR:$<CONFIG:Release>,$<CONFIG:>>:-O3>;-ffp-contract=fast")

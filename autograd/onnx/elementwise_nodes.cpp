@@ -48,10 +48,12 @@ Value of_one(const Formula& f, const kernels::Elementwise& function, Value a) {
       return f("Exp", f.affine(p, a));
     case Function::log:
       return f("Log", f.affine(p, a, q));
-    case Function::expm1:
-      return f("Sub", f("Exp", a), 1);
-    case Function::log1p:
-      return f("Log", f("Add", a, 1));
+    case Function::expm1:  // Unlike exp(a) - 1, this keeps a small a.
+      return f("Mul", f("Tanh", f("Mul", a, 0.5)), f("Add", f("Exp", a), 1));
+    case Function::log1p: {
+      const Value series = f("Mul", a, f("Add", f("Mul", a, f.affine(1.0 / 3, a, -0.5)), 1));
+      return f.where(f("Less", f("Abs", a), 0.01), series, f("Log", f("Add", a, 1)));
+    }
     case Function::rsqrt:
       return f("Reciprocal", f("Sqrt", a));
     case Function::square:

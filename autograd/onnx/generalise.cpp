@@ -14,7 +14,8 @@ using List = std::vector<int64_t>;
 
 /// Far enough that a size divided by a stride shows, and different for each.
 int64_t far_steps(std::span<const FreeSize> free, size_t i) {
-  return (free[i].least / free[i].multiple) + 3 + (2 * static_cast<int64_t>(i));
+  const int64_t distance = std::max(free[i].least, free[i].checked_at - free[i].least);
+  return (distance / free[i].multiple) + 3 + (2 * static_cast<int64_t>(i));
 }
 
 bool has_bit(size_t set, size_t i) { return ((set >> i) & 1U) != 0; }

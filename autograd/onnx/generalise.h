@@ -14,6 +14,8 @@ struct FreeSize {
   int64_t multiple = 1;
   /// That of the first trace.
   int64_t least = 0;
+  /// What that of the last must at least be.
+  int64_t checked_at = 0;
 };
 
 /// The sizes to trace at: each one either at its least or a step above that, in every combination,

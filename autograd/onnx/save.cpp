@@ -24,11 +24,12 @@ std::vector<FreeSize> free_sizes(const std::vector<OnnxInput>& inputs) {
   for (int i = 0; i < std::ssize(inputs); ++i) {
     const Tensor& example = inputs[i].example;
     require(example.defined(), "save_onnx: \"{}\" has no example", io::escaped(inputs[i].name));
-    for (const auto& [dim, name, multiple] : inputs[i].free) {
+    for (const auto& [dim, name, multiple, checked_at] : inputs[i].free) {
       const int axis = checked_dim("save_onnx", dim, example.dim());
       require(multiple >= 1, "save_onnx: a multiple must be at least 1, but is {}", multiple);
       auto size = std::ranges::find(all, name, &FreeSize::name);
       if (size == all.end()) size = all.insert(size, {name, i, axis});
+      size->checked_at = std::max(size->checked_at, checked_at);
       size->multiple = std::lcm(size->multiple, multiple);
       // A size of 1 broadcasts, and code often has a short cut for it.
       size->least =
@@ -37,6 +38,11 @@ std::vector<FreeSize> free_sizes(const std::vector<OnnxInput>& inputs) {
   }
   require(all.size() <= most_free_sizes, "save_onnx: at most {} sizes can be free, but {} are",
           most_free_sizes, all.size());
+  const auto is_length = [](const FreeSize& size) { return size.name != FreeDim().name; };
+  for (FreeSize& size : all) {
+    if (size.checked_at == 0 && is_length(size))
+      size.checked_at = std::ranges::count_if(all, is_length) > 1 ? 128 : 1024;
+  }
   return all;
 }
 

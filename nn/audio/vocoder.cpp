@@ -134,7 +134,8 @@ void Vocoder::save_onnx(const std::string& path, const VocodeOptions& options) c
     return std::vector{speaker_of(*network_, log_mel(), schedule_, device_, options)(mel[0], {})};
   };
   const Tensor example = zeros({1, n_mels, 2 * n_fft / hop}, {.device = device_});
-  tapegrad::save_onnx(path, speak_whole, {{"spectrogram", example, {{0, "batch"}, {2, "frames"}}}},
+  tapegrad::save_onnx(path, speak_whole,
+                      {{"spectrogram", example, {{0, "batch"}, {2, "frames", 1, 4 * n_fft / hop}}}},
                       {.outputs = {"sound"},
                        .metadata = {{"sample_rate", std::to_string(sample_rate)},
                                     {"n_fft", std::to_string(n_fft)},

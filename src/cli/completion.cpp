@@ -111,13 +111,18 @@ std::string fish_script(const std::vector<Command>& commands) {
   const auto quoted = [](const std::string& text) {
     return "'" + with_backslashes(text, "'\\") + "'";
   };
-  std::string script = "complete -c tapegrad -f -l help\n";
+  std::string script = R"sh(function __tapegrad_runs
+  set -l words (commandline -opc)
+  test "$words[2]" = "$argv"
+end
+complete -c tapegrad -l help
+complete -c tapegrad -f -n __tapegrad_runs
+)sh";
   for (const Command& command : commands) {
-    script += fmt::format("complete -c tapegrad -f -n __fish_use_subcommand -a {} -d {}\n",
-                          command.name, quoted(command.summary));
+    script += fmt::format("complete -c tapegrad -f -n __tapegrad_runs -a {} -d {}\n", command.name,
+                          quoted(command.summary));
     for (const Option& option : command.options) {
-      script +=
-          fmt::format("complete -c tapegrad -n '__fish_seen_subcommand_from {}'", command.name);
+      script += fmt::format("complete -c tapegrad -n '__tapegrad_runs {}'", command.name);
       if (!is_positional(option)) {
         script += fmt::format(" -l {}{} -d {}", flag_of(option.name).substr(2),
                               option.value.empty() ? "" : " -r", quoted(hint_of(option)));
@@ -128,7 +133,7 @@ std::string fish_script(const std::vector<Command>& commands) {
                                   : " -f -a " + quoted(choices) + "\n";
     }
   }
-  return script + "complete -c tapegrad -f -n 'test (count (commandline -opc)) -eq 1'\n";
+  return script;
 }
 
 }  // namespace

@@ -116,7 +116,7 @@ Command export_command() {
                      {"onnx", Format::onnx}},
                     "A pipeline folder, weights, an effect for Neural Amp Modeler, or a graph "
                     "(default: as --out suggests)"),
-      overwrite_option(request->overwrite)};
+      overwrite_option(request->overwrite), threads_option()};
   return {.name = "export",
           .summary = "Write a model's averaged weights for other programs",
           .example = "tapegrad export runs/sprites --out sprites.onnx --steps 12",

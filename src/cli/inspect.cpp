@@ -261,6 +261,9 @@ Inspector inspector_for(const std::string& path) {
     return is_run ? inspect_unsaved_run : inspect_folder;
   }
   if (io::extension(path) == ".tokens") return inspect_tokens;
+  if (io::extension(path) == ".onnx")
+    throw Error(io::escaped(path) +
+                ": tapegrad writes ONNX graphs but does not read them; inspect its run");
   const FileKind kind = io::kind_of(path);
   if (kind == FileKind::arrays || kind == FileKind::idx) return inspect_arrays;
   if (kind == FileKind::image) return inspect_image;

@@ -44,6 +44,7 @@ TEST_F(Settings, FlagsWinAndARunsOwnFileRepeatsItToTheBit) {
   EXPECT_EQ(written["steps"], 3);
   EXPECT_EQ(written["lr"], 1e-3);
   EXPECT_EQ(written["data"], scratch / data);
+  EXPECT_EQ(written["out"], ".");
   EXPECT_FALSE(written.has("flip") || written.has("minutes"));
   ASSERT_TRUE(train(scratch / "run/config.toml", "again").is(0));
   EXPECT_TRUE(same_run(scratch / "run", scratch / "again"));
@@ -61,12 +62,15 @@ TEST_F(Settings, ABudgetIsRepeatedAsItsSteps) {
 
 TEST_F(Settings, AResumeKeepsWhatItLeavesOutAndNotesWhatItChanges) {
   ASSERT_TRUE(train(file("steps = 2\nbatch_size = 2\n"), "run").is(0));
+  const std::string before = std::exchange(data, "moved");
+  std::filesystem::rename(scratch / before, scratch / data);
   ASSERT_TRUE(run({"train", "image", "--data", scratch / data, "--out", scratch / "run", "--resume",
                    "--steps", "3", "--sample-every", "0"})
                   .is(0));
   const std::string path = scratch / "run/config.toml";
   EXPECT_EQ(io::read_toml(path)["model"], scratch / "unet.json");
   EXPECT_EQ(io::read_toml(path)["steps"], 3);
+  EXPECT_EQ(io::read_toml(path)["data"], scratch / "moved");
   EXPECT_TRUE(io::read_file(path).ends_with("# Up to step 2, the run had steps = 2\n"));
 }
 
@@ -76,6 +80,9 @@ TEST_F(Settings, AUsersFileInTheRunsFolderIsNeverLost) {
   EXPECT_TRUE(train(file("steps = 1\n"), "run").is(1, {"config.toml exists already"}));
   EXPECT_TRUE(train(path, "run", {"--data", scratch / data, "--model", scratch / "unet.json"})
                   .is(0, {"warning: ", "is an input"}));
+  EXPECT_TRUE(run({"train", "image", "--data", scratch / data, "--out", scratch / "run", "--resume",
+                   "--steps", "2", "--sample-every", "0"})
+                  .is(0, {"warning: ", "is your own"}));
   EXPECT_EQ(io::read_file(path), own);
 }
 

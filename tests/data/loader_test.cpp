@@ -52,6 +52,10 @@ TEST(Loader, EachEpochHasEveryItemOnceInANewOrder) {
   EXPECT_NE(one_loop(other), first);
 }
 
+TEST(Loader, AMisspeltNameIsAnErrorThoughTheBatchIsNotConst) {
+  EXPECT_ERROR(Loader(Numbers(3), {.batch_size = 3}).next()["lables"], "no tensor \"lables\"");
+}
+
 TEST(Loader, EveryOrderIsAboutAsLikely) {
   const Loader loader(Numbers(3), {.batch_size = 3});
   std::map<Indices, int> counts;

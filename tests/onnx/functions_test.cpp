@@ -95,12 +95,17 @@ TEST_F(OnnxFunctions, SizesPositionsAndMasksFollowTwoFreeDimensions) {
     const Tensor pairs = attention(x, x, x, {.is_causal = true}).reshape({x.size(0), -1, 16});
     return Tensors{gru(pairs).output + ones({x.size(0), 1, 3}), x.flatten(0, 1).slice(0, 1)};
   };
-  save_onnx(graph, function, {{"x", randn({1, 6, 8}), {{0, "batch"}, {1, "length", 2}}}},
+  save_onnx(graph, function, {{"x", randn({1, 6, 8}), {{0, "batch"}, {1, "length", 2, 64}}}},
             {.outputs = {"a", "b"}});
   const Tensor x = randn({5, 42, 8});
   const StateDict outputs = run({{"x", x}});
   EXPECT_VALUES(outputs.at("a"), function({x})[0], 1e-5);
   EXPECT_VALUES(outputs.at("b"), function({x})[1]);
+}
+
+TEST_F(OnnxFunctions, SmallArgumentsKeepTheirDigits) {
+  save_onnx(graph, [](const Tensor& x) { return cat({expm1(x), log1p(x)}, 1) / x; }, ones({1, 1}));
+  EXPECT_VALUES(run({{"input", tensor({1e-8, -1e-6}, {2, 1})}}).at("output"), ones({2, 2}), 1e-5);
 }
 
 Tensor cubed(const Tensor& x, const Tangent& tangent = {}) {
@@ -135,6 +140,13 @@ TEST(SaveOnnx, WhatAGraphCannotRepeatIsAnErrorAndKeepsTheOldFile) {
   EXPECT_ERROR(save_onnx(path, std::identity(), {{"x", zeros({1})}, {"x", zeros({1})}},
                          {.outputs = {"y", "z"}}),
                "a name of its own");
+  const auto of_length = [&](const std::function<Tensor(const Tensor&)>& function) {
+    save_onnx(path, [&](const Tensors& x) { return Tensors{function(x[0])}; },
+              {{"x", zeros({16}), {{0, "length"}}}});
+  };
+  EXPECT_ERROR(of_length([](const Tensor& x) { return pad(x, {0, 63 - ((x.size(0) - 1) % 64)}); }),
+               "pad", "evenly");
+  EXPECT_ERROR(of_length([](const Tensor& x) { return x.split(512)[0]; }), "split", "evenly");
   EXPECT_EQ(io::read_file(path), "old");
   // What has no mapping does no harm where it is a constant, or where nothing needs it.
   of([](const Tensor& x) { return cubed(x), x + cubed(ones({4})); });

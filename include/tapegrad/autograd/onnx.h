@@ -15,6 +15,9 @@ struct FreeDim {
   std::string name = "batch";
   /// What the size must be a multiple of, as behind a stride.
   int64_t multiple = 1;
+  /// The graph is checked at this size or above. 0 is a few for "batch", and for any other about
+  /// 1,000, or 130 if there are several.
+  int64_t checked_at = 0;
 };
 
 struct OnnxInput {

@@ -1,5 +1,6 @@
 #include "train/loop/plan.h"
 
+#include <cctype>
 #include <utility>
 
 #include "core/check.h"
@@ -45,6 +46,19 @@ Json identity(const Plan& plan, const ModelSettings& settings) {
     if (name != "task" && name != "labels") all.set("the " + name, Json::parse(value, name));
   }
   return all;
+}
+
+/// The first line that counts the data, without its path, since people pass checkpoints on.
+std::string amount_of_data(const Task& task) {
+  constexpr std::string_view start = "data: ";
+  for (const std::string& line : described(task)) {
+    if (!line.starts_with(start) ||
+        std::isdigit(static_cast<unsigned char>(line[start.size()])) == 0)
+      continue;
+    const size_t end = line.find(" images in ");
+    return line.substr(0, end).substr(start.size()) + (end != std::string::npos ? " images" : "");
+  }
+  return "";
 }
 
 }  // namespace
@@ -152,11 +166,8 @@ Plan make_plan(const TrainOptions& options, const Task& task) {
                .conditional = options.conditional,
                .flip = options.flip,
                .label_pattern = options.label_pattern,
-               .data = task.data()->fingerprint()};
-  for (const std::string& line : described(task)) {
-    if (!line.starts_with("data: ") || !plan.about_data.empty()) continue;
-    plan.about_data = line.substr(line.find(' ') + 1);
-  }
+               .data = task.data()->fingerprint(),
+               .about_data = amount_of_data(task)};
   if (recipe.prefers_muon) plan.optimizer = "muon";
   if (!options.optimizer.empty()) plan.optimizer = options.optimizer;
   require(plan.accumulate <= plan.batch_size,

@@ -3,7 +3,6 @@
 
 #include "core/check.h"
 #include "io/file.h"
-#include "io/folder.h"
 #include "io/text.h"
 #include "io/toml.h"
 #include "train/loop/plan.h"
@@ -60,7 +59,7 @@ std::vector<Option> all_options(TrainOptions& options) {
 
 std::string from_folder(const std::filesystem::path& folder, const Option& option,
                         const std::string& value) {
-  const bool names_file = option.name == "labels" && io::exists(folder / value);
+  const bool names_file = option.name == "labels" && io::extension(value) == ".npy";
   return !value.empty() && (option.is_path() || names_file) ? (folder / value).native() : value;
 }
 

@@ -15,7 +15,7 @@ class ConfigFile {
   void resume(const Plan& saved, const Plan& plan, int64_t step);
   /// In place of a budget of minutes, whose steps would differ from run to run.
   void settle_steps(int64_t steps);
-  /// Leaves the file alone if the options were read from it.
+  /// Leaves the file alone if the options were read from it, or if no run has written it.
   void write();
 
  private:
@@ -24,6 +24,9 @@ class ConfigFile {
 
   std::string path_;
   bool is_input_;
+  bool is_users_ = false;
+  /// The data may have moved when a run is resumed.
+  std::map<std::string, Json> data_paths_;
   std::vector<std::string> lines_;
   std::string written_;
 };

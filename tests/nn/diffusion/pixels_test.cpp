@@ -109,6 +109,9 @@ TEST(FoldedUNet, RefusesOtherSizesAndUnknownKeys) {
                "FoldedUNet", "multiples of 4");
   EXPECT_ERROR(FoldedUNet(folded_config(3).set("patch_size", 0)), "patch_size");
   EXPECT_ERROR(FoldedUNet(folded_config(3).set("layers", 2)), "layers");
+  EXPECT_ERROR(
+      Pipeline(FoldedUNet(folded_config(3)), {.schedule = {.objective = Objective::noise}}),
+      "velocity");
 }
 
 TEST(Autoguidance, SteersAwayFromTheGuideAndIsOffAtOne) {

@@ -196,7 +196,11 @@ TEST_F(LongClip, GoesThroughAVocoderAsIfInOnePiece) {
   const Vocoder vocoder = vocoder_of(network);
   const Tensor mel = randn({1, 4, samples / 6});
   Random random(5);
-  const Tensor noise = randn({samples / 6, 6}, random).view({1, 1, -1});
+  // It repeats after 512 frames.
+  const Tensor noise = randn({512, 6}, random)
+                           .expand({1 + (samples / 6 / 512), -1, -1})
+                           .reshape({1, 1, -1})
+                           .slice(2, 0, samples / 6 * 6);
   const std::vector<NoiseLevel> levels = {
       NoiseSchedule().levels()[999], NoiseSchedule().levels()[249], {}};
   const Tensor whole =

@@ -38,7 +38,6 @@ struct CodecConfig {
   /// Samples per frame of tokens.
   int64_t hop() const;
   TokenFormat tokens() const { return {sample_rate, hop(), codebooks, codebook_size}; }
-  /// Bits per second of one channel.
   /// How many frames on either side can change a frame's tokens, or its decoded samples.
   int64_t context_frames() const;
 
