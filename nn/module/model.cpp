@@ -57,6 +57,12 @@ bool register_component(const std::string& class_name, const std::type_info& typ
   return true;
 }
 
+bool is_registered(const std::string& class_name) {
+  auto& [mutex, factories, names] = ComponentTable::get();
+  const std::scoped_lock lock(mutex);
+  return factories.contains(class_name);
+}
+
 Json Component::json() const {
   auto& [mutex, factories, names] = ComponentTable::get();
   const std::scoped_lock lock(mutex);

@@ -4,7 +4,7 @@
 
 #include "inspect.h"
 #include "tapegrad/io/file_info.h"
-#include "tapegrad/nn/saved_model.h"
+#include "tapegrad/nn/model.h"
 #include "tapegrad/train/fit.h"
 
 namespace tapegrad::cli {
@@ -85,6 +85,16 @@ Purpose purpose_of(const SavedModel& model) {
   return {"comes from a program's own task"};
 }
 
+/// A component that only the program which trained it can build.
+std::optional<std::string> foreign_class(const SavedModel& model) {
+  for (const auto& [name, value] : model.settings) {
+    if (name == "task" || name == "scheduler") continue;
+    const auto class_name = setting_of(model, name).get<std::string>("_class_name", "");
+    if (!class_name.empty() && !nn::is_registered(class_name)) return class_name;
+  }
+  return std::nullopt;
+}
+
 std::string time_spent(const train::RunInfo& run) {
   const train::Status& status = run.status;
   return fmt::format(
@@ -135,8 +145,11 @@ void print_summary(const SavedModel& model, const std::optional<train::RunInfo>&
   } else {
     print("  Training  only a run records its data, time and result");
   }
-  if (purpose.command.empty()) return;
-  print("  Use       tapegrad {} {} {}", purpose.command, shell_path(path), purpose.flags);
+  if (const auto missing = foreign_class(model)) {
+    print("  Use       in a program that registers the class {}", *missing);
+  } else if (!purpose.command.empty()) {
+    print("  Use       tapegrad {} {} {}", purpose.command, shell_path(path), purpose.flags);
+  }
 }
 
 void print_settings(const SavedModel& model) {

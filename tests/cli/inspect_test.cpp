@@ -11,6 +11,7 @@
 #include "tapegrad/autograd/files.h"
 #include "tapegrad/autograd/media.h"
 #include "tapegrad/autograd/ops.h"
+#include "tapegrad/nn/saved_model.h"
 
 namespace tapegrad::test {
 namespace {
@@ -59,6 +60,11 @@ TEST(Inspect, DescribesDataSetsAndRuns) {
   std::filesystem::rename(scratch / "run", scratch / "it's; a run");
   EXPECT_TRUE(prints({scratch / "it's; a run"},
                      {"Use       tapegrad sample '/", "/it'\\''s; a run' --out samples.png"}));
+  SavedModel own = SavedModel::load(scratch / "it's; a run");
+  own.settings["model"] = R"({"_class_name": "Mine"})";
+  own.save_safetensors(scratch / "own.safetensors");
+  EXPECT_TRUE(
+      prints({scratch / "own.safetensors"}, {"in a program that registers the class Mine"}));
   EXPECT_TRUE(prints({scratch / "images", "--conditional"},
                      {"tapegrad train image --data", "--conditional", "network: UNet2DModel",
                       "training: 2000 steps"}));

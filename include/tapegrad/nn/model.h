@@ -37,6 +37,8 @@ bool register_component(const std::string& class_name) {
   });
 }
 
+bool is_registered(const std::string& class_name);
+
 /// Named components, any of which may be frozen. The tensors of the main one, "model", keep their
 /// own names, and those of the others are called as in "critic/conv.weight".
 class Model : public Module {
