@@ -9,10 +9,10 @@ template <class T>
 class ScopedValue {
  public:
   ScopedValue(T& variable, T value)
-      : variable_(variable), before_(std::exchange(variable, value)) {}
+      : variable_(variable), before_(std::exchange(variable, std::move(value))) {}
   ScopedValue(const ScopedValue&) = delete;
   ScopedValue& operator=(const ScopedValue&) = delete;
-  ~ScopedValue() { variable_ = before_; }
+  ~ScopedValue() { variable_ = std::move(before_); }
 
  private:
   T& variable_;

@@ -89,7 +89,7 @@ Purpose purpose_of(const SavedModel& model) {
 std::optional<std::string> foreign_class(const SavedModel& model) {
   for (const auto& [name, value] : model.settings) {
     if (name == "task" || name == "scheduler") continue;
-    const auto class_name = setting_of(model, name).get<std::string>("_class_name", "");
+    auto class_name = setting_of(model, name).get<std::string>("_class_name", "");
     if (!class_name.empty() && !nn::is_registered(class_name)) return class_name;
   }
   return std::nullopt;

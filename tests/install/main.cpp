@@ -1,5 +1,5 @@
-// Trains a small model on stripes, samples and exports it, and reads the formats whose libraries are
-// loaded on demand. It leaves its files in the working directory, and takes a TIFF from there.
+// Trains a small model on stripes, samples and exports it, and reads the formats whose libraries
+// are loaded on demand. It leaves its files in the working directory, and takes a TIFF from there.
 
 #include <tapegrad/tapegrad.h>
 
@@ -25,6 +25,7 @@ int main() {
   pipeline.saved().save_safetensors("stripes.safetensors");
   pipeline.save_onnx("stripes.onnx", {.steps = 1});
   tg::save_audio("noise.mp3", 0.1 * tg::randn({8000}), 8000);
-  const bool reads = tg::load_audio("noise.mp3").sample_rate == 8000 && tg::load_image("in.tiff").dim() == 3;
+  const bool reads =
+      tg::load_audio("noise.mp3").sample_rate == 8000 && tg::load_image("in.tiff").dim() == 3;
   return reads && last.loss.value_or(1) < 0.6 * first.value_or(0) ? 0 : 1;
 }
