@@ -73,6 +73,15 @@ TEST(Inspect, DescribesDataSetsAndRuns) {
   EXPECT_TRUE(prints({scratch / "young"}, {"not saved", "last logged: {\"step\":20}\n"}));
 }
 
+TEST(Inspect, CountsTheCellsThatARunLearntFrom) {
+  const Scratch scratch;
+  save_image(scratch / "sheets/a.png", rand({3, 16, 24}));
+  ASSERT_TRUE(run({"train", "image", "--data", scratch / "sheets", "--cell", "8x8", "--out",
+                   scratch / "run", "--steps", "1", "--batch-size", "1", "--sample-every", "0"})
+                  .is(0));
+  EXPECT_TRUE(prints({scratch / "run"}, {"Data      1 image, cut into 6 cells, from"}));
+}
+
 TEST(Inspect, DescribesFilesThatCannotBeTrainedOn) {
   using namespace std::string_literals;
   const Scratch scratch;

@@ -76,8 +76,8 @@ ImageSource image_files(const std::string& path, const ImageDatasetOptions& opti
   };
   source.origin = [files](int64_t index) { return io::escaped(files->path(index)); };
   source.fingerprint = [files] { return files->fingerprint(); };
-  source.description = {text("{} images in {} ({})", source.count, io::escaped(path),
-                             describe_formats(source.headers))};
+  source.description = {text("{} image{} in {} ({})", source.count, source.count == 1 ? "" : "s",
+                             io::escaped(path), describe_formats(source.headers))};
   for (const std::string& line : files->describe()) source.description.push_back(line);
   return source;
 }

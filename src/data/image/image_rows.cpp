@@ -169,10 +169,10 @@ ImageSource image_rows(const ImageArray& images, const ImageDatasetOptions& opti
                : text("{}, contents {:08x}", summarised, io::checksum_of(io::InputFile(path)));
   };
   const char* order = planar ? "NCHW" : "NHWC";
-  source.description = {
-      text("{} images in {}{}", shape[0], images.name, streamed ? ", streamed from the file" : ""),
-      text("reading {} {} as {}, with black at {:g} and white at {:g}", dtype, shape,
-           shape.size() == 3 ? "NHW" : order, range.first, range.second)};
+  source.description = {text("{} image{} in {}{}", shape[0], shape[0] == 1 ? "" : "s", images.name,
+                             streamed ? ", streamed from the file" : ""),
+                        text("reading {} {} as {}, with black at {:g} and white at {:g}", dtype,
+                             shape, shape.size() == 3 ? "NHW" : order, range.first, range.second)};
   return source;
 }
 

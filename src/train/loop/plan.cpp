@@ -48,17 +48,22 @@ Json identity(const Plan& plan, const ModelSettings& settings) {
   return all;
 }
 
-/// The first line that counts the data, without its path, since people pass checkpoints on.
+/// The first line that counts the data, and the cells of sheets. A path is left out, since people
+/// pass checkpoints on.
 std::string amount_of_data(const Task& task) {
   constexpr std::string_view start = "data: ";
-  for (const std::string& line : described(task)) {
-    if (!line.starts_with(start) ||
-        std::isdigit(static_cast<unsigned char>(line[start.size()])) == 0)
-      continue;
-    const size_t end = line.find(" images in ");
-    return line.substr(0, end).substr(start.size()) + (end != std::string::npos ? " images" : "");
+  constexpr std::string_view cut = "cutting them into ";
+  std::string amount;
+  for (const std::string& whole : described(task)) {
+    if (!whole.starts_with(start)) continue;
+    const std::string line = whole.substr(start.size());
+    if (amount.empty() && std::isdigit(static_cast<unsigned char>(line[0])) != 0) {
+      amount = line.substr(0, line.find(" in ", line.find(" image")));
+    } else if (line.starts_with(cut)) {
+      amount += ", cut into " + line.substr(0, line.find(" of ")).substr(cut.size());
+    }
   }
-  return "";
+  return amount;
 }
 
 }  // namespace
