@@ -20,6 +20,7 @@
 #include "tapegrad/autograd/ops.h"
 #include "tapegrad/core/error.h"
 #include "tapegrad/nn/layers.h"
+#include "train/loop/overfitting.h"
 #include "train/run/checkpoint.h"
 #include "train/run/run_folder.h"
 
@@ -179,6 +180,19 @@ TEST_F(Fit, KeepsTheBestWeightsAndSaysWhenTrainingStopsHelping) {
   EXPECT_NE(last.find("since step 6"), std::string::npos) << last;
   EXPECT_TRUE(test::same_state(SavedModel::load(scratch / "run/best.safetensors").weights,
                                saved("early").ema));
+}
+
+TEST(OverfittingWatch, TakesALowInTheLastTenthOfARunAsOneAtItsEnd) {
+  const auto verdict = [](int64_t best_step) {
+    Position position;
+    position.step = 1000;
+    position.validation_loss = 1.001;
+    position.best_loss = 1;
+    position.best_step = best_step;
+    return OverfittingWatch("best").verdict(position);
+  };
+  EXPECT_TRUE(verdict(900).ends_with("a longer run may do better"));
+  EXPECT_TRUE(verdict(899).ends_with("more data would"));
 }
 
 TEST_F(Fit, LowersTheLossAndLogsAtEachInterval) {

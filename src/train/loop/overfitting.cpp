@@ -35,8 +35,9 @@ std::string OverfittingWatch::risen(const Position& position) const {
 
 std::string OverfittingWatch::verdict(const Position& position) const {
   if (rise_of(position) >= 0.01) return risen(position);
-  if (position.best_step == position.step) {
-    return "the validation loss is lowest at the last step, so a longer run may do better";
+  // The last steps are so small that chance decides which of them is best.
+  if (10 * position.best_step >= 9 * position.step) {
+    return "the validation loss is lowest at the end, so a longer run may do better";
   }
   return text(
       "the validation loss has not fallen since step {}, so more training is unlikely to help; "
