@@ -182,6 +182,22 @@ TEST_F(Fit, KeepsTheBestWeightsAndSaysWhenTrainingStopsHelping) {
                                saved("early").ema));
 }
 
+TEST(OverfittingWatch, WarnsOfARiseOnlyWhenItLasts) {
+  const test::Warnings warnings;
+  OverfittingWatch watch("best");
+  Position position;
+  const auto warned_after = [&](int64_t step, double loss) {
+    position.step = step;
+    position.validation_loss = loss;
+    watch.note(position);
+    return warnings.count("no longer helps");
+  };
+  EXPECT_EQ(warned_after(1450, 0.68), 0);
+  EXPECT_EQ(warned_after(1740, 0.76), 0);
+  EXPECT_EQ(warned_after(2000, 0.5), 0);
+  EXPECT_EQ(warned_after(3000, 0.55), 1);
+}
+
 TEST(OverfittingWatch, TakesALowInTheLastTenthOfARunAsOneAtItsEnd) {
   const auto verdict = [](int64_t best_step) {
     Position position;

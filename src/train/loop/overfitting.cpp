@@ -22,7 +22,9 @@ bool OverfittingWatch::note(Position& position) {
     position.best_step = position.step;
     return true;
   }
-  if (rise_of(position) > 0.05 && !std::exchange(has_warned_, true)) warn(risen(position));
+  // The loss jitters on its way down, so a rise counts only when the low is well behind.
+  const bool has_turned = rise_of(position) > 0.05 && 2 * position.step >= 3 * position.best_step;
+  if (has_turned && !std::exchange(has_warned_, true)) warn(risen(position));
   return false;
 }
 
