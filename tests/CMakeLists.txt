@@ -24,6 +24,19 @@ target_link_libraries(op_descriptions PUBLIC tapegrad_internal fmt::fmt)
 add_subdirectory(capi)
 add_subdirectory(embedding)
 
+# Under a sanitizer, most tests take less time than a process takes to start, so they share a few.
+function(add_tests_of program label)
+  if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
+    gtest_discover_tests(${program} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS ${label})
+    return()
+  endif()
+  foreach(shard RANGE 3)
+    add_test(NAME ${program}.${shard} COMMAND ${program})
+    set_tests_properties(${program}.${shard} PROPERTIES LABELS ${label}
+                         ENVIRONMENT "GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${shard}")
+  endforeach()
+endfunction()
+
 # One program for each folder: core_tests, io_tests and so on.
 foreach(folder core io kernels autograd nn optim data train cli onnx layout)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
@@ -32,8 +45,7 @@ foreach(folder core io kernels autograd nn optim data train cli onnx layout)
     compile_by_folder(${folder}_tests WITH_SUBFOLDERS)
     set_target_properties(${folder}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
     target_link_libraries(${folder}_tests PRIVATE test_support)
-    gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-                         PROPERTIES LABELS ${folder})
+    add_tests_of(${folder}_tests ${folder})
   endif()
 endforeach()
 

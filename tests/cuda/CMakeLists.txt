@@ -6,7 +6,7 @@ target_link_libraries(cuda_test_objects PUBLIC test_support op_descriptions)
 add_executable(cuda_tests)
 target_link_libraries(cuda_tests PRIVATE cuda_test_objects test_support)
 set_target_properties(cuda_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ..)
-gtest_discover_tests(cuda_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS cuda)
+add_tests_of(cuda_tests cuda)
 
 if(NOT TAPEGRAD_CUDA)
   return()
